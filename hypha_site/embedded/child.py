@@ -1,0 +1,86 @@
+"""A process that `hypha up` starts, stops and takes with it when it dies."""
+
+import ctypes
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+PR_SET_PDEATHSIG = 1
+
+
+class Child:
+    stop_signal = signal.SIGTERM
+    orphan_signal = signal.SIGKILL
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    @property
+    def running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def ask_to_stop(self) -> None:
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+
+    def kill(self) -> None:
+        if self.process and self.running:
+            kill_all(family_of(self.process.pid))
+
+    def _spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+        # In a session of its own the child misses the terminal's Ctrl-C, so the parent decides who stops first.
+        self.process = subprocess.Popen(
+            command, start_new_session=True, preexec_fn=on_parent_death(self.orphan_signal), **options
+        )
+        return self.process
+
+
+def on_parent_death(send: signal.Signals) -> Callable[[], object] | None:
+    """A `preexec_fn` that has Linux signal the child when the thread that started it ends, even by SIGKILL."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(PR_SET_PDEATHSIG, int(send))
+
+
+def family_of(pid: int) -> list[psutil.Process]:
+    try:
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+
+
+def kill_all(processes: Iterable[psutil.Process]) -> None:
+    doomed = list(processes)
+    for process in doomed:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    wait_until(lambda: not any(map(is_alive, doomed)), seconds=10)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    """A zombie counts as dead: in a container without an init process, nobody ever collects it."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def wait_until(holds: Callable[[], object], *, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not holds():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True

@@ -1,0 +1,89 @@
+"""Where an installation keeps its data, and how its processes find their secrets and servers."""
+
+import os
+import random
+import secrets
+import socket
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+# Below the range that systems give to outgoing connections, one of which could take the port during a restart.
+SERVER_PORTS = range(15000, 32000)
+
+
+def _folder(variable: str, *, for_root: str, xdg_variable: str, xdg_default: str) -> Path:
+    if chosen := os.environ.get(variable):
+        return Path(chosen).expanduser().resolve()
+    if os.geteuid() == 0:
+        return Path(for_root)
+    return Path(os.environ.get(xdg_variable) or xdg_default).expanduser() / "hypha"
+
+
+HOME = _folder("HYPHA_HOME", for_root="/var/lib/hypha", xdg_variable="XDG_DATA_HOME", xdg_default="~/.local/share")
+CACHE = _folder("HYPHA_CACHE", for_root="/var/cache/hypha", xdg_variable="XDG_CACHE_HOME", xdg_default="~/.cache")
+
+
+def secret_key() -> str:
+    return os.environ.get("HYPHA_SECRET_KEY") or _remembered("secret-key", lambda: secrets.token_urlsafe(48))
+
+
+def database_url() -> str:
+    return os.environ.get("DATABASE_URL") or f"postgresql://hypha:{_address('postgres')}/hypha"
+
+
+def redis_url() -> str:
+    return os.environ.get("REDIS_URL") or f"redis://:{_address('valkey')}/0"
+
+
+def password_of(server: str) -> str:
+    return _remembered(f"{server}-password", lambda: secrets.token_hex(24))
+
+
+def port_of(server: str) -> int:
+    return int(_remembered(f"{server}-port", lambda: str(free_port())))
+
+
+def forget_port_of(server: str) -> None:
+    (HOME / "secrets" / f"{server}-port").unlink(missing_ok=True)
+
+
+def free_port() -> int:
+    return next(port for port in random.SystemRandom().sample(SERVER_PORTS, 100) if is_free(port))
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def create() -> None:
+    HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _address(server: str) -> str:
+    return f"{password_of(server)}@{LOOPBACK}:{port_of(server)}"
+
+
+def _remembered(name: str, generate: Callable[[], str]) -> str:
+    path = HOME / "secrets" / name
+    if not path.exists():
+        create()
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        _write_once(path, generate())
+    return path.read_text().strip()
+
+
+def _write_once(path: Path, text: str) -> None:
+    """A link appears whole or not at all, so processes that race here all read the winner's value."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        draft.write(text)
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            os.link(draft.name, path)

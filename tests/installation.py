@@ -1,0 +1,1 @@
+"""A real `hypha up` in a temporary home, for tests and benchmarks."""

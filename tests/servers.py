@@ -1,0 +1,30 @@
+"""A pytest plugin: a real PostgreSQL and Valkey for this pytest process, started when a test first needs them.
+
+A test that uses the database gets both. One that needs only Redis or the channel layer asks for `servers`.
+"""
+
+import pytest
+
+from hypha_site.embedded.servers import Postgres, Valkey
+
+
+@pytest.fixture(scope="session")
+def servers():
+    started = [Valkey(), Postgres(durable=False)]
+    try:
+        for server in started:
+            server.start()
+        for server in started:
+            server.wait_until_ready()
+        yield
+    finally:
+        for server in started:
+            server.ask_to_stop()
+        for server in started:
+            if server.process:
+                server.process.wait()
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(servers):
+    """pytest-django calls this before it creates the test database."""
