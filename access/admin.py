@@ -1,0 +1,47 @@
+"""People and keys in the admin, and the base of every other app's admin."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from unfold.admin import ModelAdmin
+
+from access.models import ApiKey, Person
+from access.pages import principal_of
+from access.principals import Right
+
+admin.site.unregister(Group)
+
+
+class TenantAdmin(ModelAdmin):
+    """Shows one tenant's rows to those who hold `right`. No form writes rows: changes go through actions."""
+
+    right = Right.ADMINISTER
+    tenant_field = "tenant"
+    show_full_result_count = False
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows: QuerySet[Any] = super().get_queryset(request)
+        return rows.filter(**{self.tenant_field: principal_of(request).tenant})
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return isinstance(request.user, Person) and request.user.principal.may(self.right)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+
+@admin.register(Person)
+class PersonAdmin(TenantAdmin):
+    list_display = fields = ("username", "roles", "is_active", "last_login")
+    search_fields = ("username",)
+
+
+@admin.register(ApiKey)
+class ApiKeyAdmin(TenantAdmin):
+    list_display = ("name", "role", "user_id", "created_at", "expires_at", "revoked_at")
+    fields = (*list_display, "person", "writes_wide_memory")
+    list_filter = ("role",)
+    search_fields = ("name",)

@@ -1,0 +1,79 @@
+from typing import ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from access.principals import DEFAULT_TENANT, Principal, Role
+from hypha_infra.ids import new_id
+
+ROLES = [(role.value, role.value) for role in Role]
+
+
+class Person(AbstractBaseUser):
+    """Someone who signs in. Roles decide everything; Django's groups and permissions are not used."""
+
+    username = models.CharField(max_length=150, unique=True)
+    tenant = models.SlugField(default=DEFAULT_TENANT)
+    roles = ArrayField(models.CharField(max_length=16, choices=ROLES))
+    is_active = models.BooleanField(default=True)
+
+    objects: ClassVar[BaseUserManager["Person"]] = BaseUserManager()
+    USERNAME_FIELD = "username"
+    is_staff = True
+
+    class Meta:
+        verbose_name_plural = "people"
+
+    @property
+    def principal(self) -> Principal:
+        actor = f"person:{self.username}"
+        return Principal(self.tenant, actor, frozenset(map(Role, self.roles)), credential=actor)
+
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        return False
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return False
+
+
+class ApiKey(models.Model):
+    """Only a digest is kept. A key is 256 random bits, so a slow hash would add nothing."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    tenant = models.SlugField()
+    name = models.CharField(max_length=150)
+    digest = models.BinaryField(unique=True)
+    role = models.CharField(max_length=16, choices=ROLES)
+    user_id = models.TextField(null=True)
+    writes_wide_memory = models.BooleanField(default=False)
+    # The person who made a key for a person's role acts through it, so one person cannot pass for two.
+    person = models.ForeignKey(Person, models.CASCADE, null=True, related_name="keys")
+    created_at = models.DateTimeField(db_default=Now())
+    expires_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "API key"
+        constraints = [
+            models.CheckConstraint(
+                name="only_user_keys_are_bound",
+                condition=models.Q(role="user", user_id__isnull=False)
+                | (~models.Q(role="user") & models.Q(user_id__isnull=True)),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class IdempotencyRecord(models.Model):
+    """The outcome of a POST. It refers to what was made, and holds nobody's words."""
+
+    key = models.BinaryField(primary_key=True)
+    request_digest = models.BinaryField()
+    status = models.SmallIntegerField(null=True)
+    resource_id = models.UUIDField(null=True, db_index=True)
+    answer = models.TextField(null=True)
+    created_at = models.DateTimeField(db_default=Now(), db_index=True)

@@ -1,0 +1,29 @@
+"""Rate limits, counted in Redis so that web processes share them."""
+
+import time
+
+from django.conf import settings
+from redis import RedisError
+
+from access.principals import Principal
+from access.problems import Problem
+from hypha_infra import broker
+
+
+def count(name: str, window_seconds: int) -> int:
+    """How often `name` has been counted in this window. Zero while Redis is away: work goes on without limits."""
+    key = f"rate:{name}:{int(time.time()) // window_seconds}"
+    try:
+        seen: int = broker.client().incr(key)
+        if seen == 1:
+            broker.client().expire(key, 2 * window_seconds)
+    except RedisError:
+        return 0
+    return seen
+
+
+def admit(principal: Principal) -> None:
+    limits = settings.HYPHA.rate_limits
+    limit = limits.key if principal.user_id is None else limits.user
+    if count(principal.credential, 1) > limit:
+        raise Problem(429, "RATE_LIMITED", f"This credential may make {limit} requests a second.")

@@ -1,0 +1,221 @@
+"""The REST conventions that every app shares: credentials, rights, typed bodies, idempotency, pages and problems.
+
+    class Sessions(Endpoint):
+        @operation(Right.START_RUNS, status=201, reread=show_session)
+        def post(self, principal: Principal, body: NewSession) -> SessionView: ...
+
+A handler's `body` and `query` are parsed as their annotations say, and the OpenAPI schema is made from the same.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel
+from rest_framework.authentication import BaseAuthentication, SessionAuthentication
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.request import Request
+from rest_framework.utils.urls import replace_query_param
+from rest_framework.views import APIView
+
+from access import idempotency, keys, rates
+from access.models import Person
+from access.principals import Principal, Right
+from access.problems import invalid, too_large, unauthenticated
+from access.responses import as_problem, problem_response
+from access.wire import Page, PageQuery, ProblemDocument, SeqQuery, W, parse
+from hypha_core import jsontext
+
+M = TypeVar("M", bound=Model)
+Reread = Callable[[Principal, UUID], BaseModel]
+
+
+@dataclass
+class Answer(Generic[W]):
+    """A result with another status than the operation's usual one."""
+
+    value: W
+    status: int
+
+
+class KeyAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[None, Principal] | None:
+        header = request.META.get("HTTP_AUTHORIZATION")
+        return None if header is None else (None, keys.authenticate(header))
+
+
+class AlwaysJson(BaseContentNegotiation):
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> tuple[Any, str]:
+        return renderers[0], renderers[0].media_type
+
+
+class Endpoint(APIView):
+    authentication_classes = [KeyAuthentication, SessionAuthentication]
+    permission_classes = []
+    content_negotiation_class = AlwaysJson
+
+    def handle_exception(self, exc: Exception) -> Any:
+        return problem_response(as_problem(exc))
+
+    def page(self, rows: QuerySet[M], query: PageQuery | SeqQuery, show: Callable[[M], W], by: str = "-id") -> Page[W]:
+        """One page after the cursor. `by` is a unique field, so any page costs the same."""
+        field = by.lstrip("-")
+        if query.after:
+            rows = rows.filter(**{f"{field}__{'lt' if by.startswith('-') else 'gt'}": query.after})
+        found = list(rows.order_by(by)[: query.limit + 1])
+        following = None
+        if len(found) > query.limit:
+            following = replace_query_param(self.request.build_absolute_uri(), "after", getattr(found[-2], field))
+        return Page(results=[show(row) for row in found[: query.limit]], next=following)
+
+
+def operation(
+    right: Right, *, status: int = 200, also: int | None = None, reread: Reread | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., HttpResponse]]:
+    """Declare a handler.
+
+    `also` is the status of an `Answer` that it may return. A POST whose answer holds people's words or a secret gives
+    `reread`: then an idempotency record keeps only the answer's `id`, and a repeat reads that resource again.
+    """
+
+    def declare(handler: Callable[..., Any]) -> Callable[..., HttpResponse]:
+        shapes = get_type_hints(handler)
+
+        @functools.wraps(handler)
+        def serve(self: Endpoint, request: Request, **path: Any) -> HttpResponse:
+            principal = _admit(request, right)
+            arguments = {**path, **_inputs(request._request, shapes)}
+
+            def act() -> Answer[Any]:
+                result = handler(self, principal, **arguments)
+                return result if isinstance(result, Answer) else Answer(result, status)
+
+            if request.method == "POST" and "HTTP_IDEMPOTENCY_KEY" in request.META:
+                return _act_once(request._request, principal, act, reread)
+            return _respond(act())
+
+        return _describe(serve, shapes, [status, *filter(None, [also])])
+
+    return declare
+
+
+def _admit(request: Request, right: Right) -> Principal:
+    principal = request.user.principal if isinstance(request.user, Person) else request.auth
+    if not isinstance(principal, Principal):
+        raise unauthenticated()
+    rates.admit(principal)
+    principal.require(right)
+    return principal
+
+
+def _inputs(request: HttpRequest, shapes: dict[str, Any]) -> dict[str, Any]:
+    inputs = {}
+    if "query" in shapes:
+        inputs["query"] = parse(shapes["query"], _query(request, shapes["query"]))
+    elif request.META.get("QUERY_STRING"):
+        raise invalid(f"This request takes no query parameters: {', '.join(request.GET)}.")
+    if shapes.get("body") is bytes:
+        inputs["body"] = request.body
+    elif "body" in shapes:
+        inputs["body"] = parse(shapes["body"], _json(request))
+    elif request.method == "POST" and (unknown := _json(request)):
+        raise invalid(f"This request takes no body: {jsontext.dumps(unknown)[:100]}.")
+    return inputs
+
+
+def _query(request: HttpRequest, shape: type[BaseModel]) -> jsontext.Json:
+    """A list is given by repeating its parameter."""
+    lists = {field.alias for field in shape.model_fields.values() if "list[" in str(field.annotation)}
+    return jsontext.clean({name: values if name in lists else values[-1] for name, values in request.GET.lists()})
+
+
+def _json(request: HttpRequest) -> jsontext.Json:
+    if len(request.body) > settings.MAX_JSON_BYTES:
+        raise too_large(f"A JSON body may be at most {settings.MAX_JSON_BYTES >> 20} MB.")
+    try:
+        return jsontext.loads(request.body or b"{}")
+    except ValueError as error:
+        raise invalid(f"The body is not valid JSON: {error}") from None
+
+
+def _respond(answer: Answer[Any]) -> HttpResponse:
+    if isinstance(answer.value, BaseModel):
+        return HttpResponse(answer.value.model_dump_json(), "application/json", answer.status)
+    return HttpResponse(status=answer.status) if answer.value is None else answer.value
+
+
+def _act_once(
+    request: HttpRequest, principal: Principal, act: Callable[[], Answer[Any]], reread: Reread | None
+) -> HttpResponse:
+    responses = []
+
+    def first_time() -> idempotency.Outcome:
+        answer = act()
+        responses.append(_respond(answer))
+        if reread:
+            return idempotency.Outcome(answer.status, answer.value.id, None)
+        return idempotency.Outcome(answer.status, None, responses[0].content.decode())
+
+    names = (principal.credential, request.path, request.META["HTTP_IDEMPOTENCY_KEY"])
+    earlier = idempotency.once(names, _comparable(request), first_time)
+    if earlier is None:
+        return responses[0]
+    if reread and earlier.resource_id:
+        return _respond(Answer(reread(principal, earlier.resource_id), earlier.status))
+    return HttpResponse(earlier.answer, "application/json", earlier.status)
+
+
+def _comparable(request: HttpRequest) -> jsontext.Json:
+    """Spacing and the order of keys do not make another body."""
+    try:
+        return jsontext.loads(request.body or b"{}")
+    except ValueError:
+        return request.body
+
+
+def _describe(serve: Callable[..., HttpResponse], shapes: dict[str, Any], statuses: list[int]) -> Any:
+    answer = shapes["return"]
+    if get_origin(answer) is Answer:
+        (answer,) = get_args(answer)
+    if not issubclass(answer, BaseModel):
+        answer = None if answer is type(None) else bytes
+    body = shapes.get("body")
+    parameters = _parameters(shapes["query"]) if "query" in shapes else []
+    if serve.__name__ == "post":
+        parameters.append(OpenApiParameter("Idempotency-Key", str, OpenApiParameter.HEADER))
+    return extend_schema(
+        request={"*/*": bytes} if body is bytes else body,
+        parameters=parameters,
+        responses={**dict.fromkeys(statuses, answer), ("default", "application/problem+json"): ProblemDocument},
+    )(serve)
+
+
+def _parameters(query: type[BaseModel]) -> list[OpenApiParameter]:
+    schema = query.model_json_schema()
+
+    def plain(field: dict[str, Any]) -> dict[str, Any]:
+        """A parameter cannot be null, and cannot refer to a definition beside it."""
+        field = field.get("anyOf", [field])[0]
+        if "$ref" in field:
+            field = schema["$defs"][field["$ref"].rpartition("/")[2]]
+        return {**field, "items": plain(field["items"])} if "items" in field else field
+
+    return [
+        OpenApiParameter(name, plain(field), required=name in schema.get("required", ()))
+        for name, field in schema["properties"].items()
+    ]
+
+
+class KeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = KeyAuthentication
+    name = "key"
+
+    def get_security_definition(self, auto_schema: object) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

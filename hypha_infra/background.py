@@ -1,0 +1,25 @@
+"""One event loop for each process, on which synchronous code runs coroutines. Its clients keep their connections."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_lock = threading.Lock()
+_loops: list[asyncio.AbstractEventLoop] = []
+
+
+def loop() -> asyncio.AbstractEventLoop:
+    with _lock:
+        if not _loops:
+            _loops.append(asyncio.new_event_loop())
+            threading.Thread(target=_loops[0].run_forever, name="background", daemon=True).start()
+        return _loops[0]
+
+
+def start(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """Cancelling the future cancels the coroutine."""
+    return asyncio.run_coroutine_threadsafe(coroutine, loop())

@@ -1,0 +1,26 @@
+"""The web process. Django answers in a pool of threads; sockets and waiting stay on the event loop."""
+
+import os
+from typing import Any
+
+from a2wsgi import WSGIMiddleware
+from channels.routing import ProtocolTypeRouter, URLRouter
+from django.core.wsgi import get_wsgi_application
+from django.urls import path, re_path
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hypha_site.settings")
+_wsgi: Any = get_wsgi_application()
+
+from hypha_site import urls  # noqa: E402
+from hypha_site.bodies import WholeBodies  # noqa: E402
+
+
+async def _refuse(scope: Any, receive: Any, send: Any) -> None:
+    await send({"type": "websocket.close"})
+
+
+# Django's own ASGI handler serves a synchronous view at under a third of this rate.
+_django = WSGIMiddleware(_wsgi, workers=8)
+_sockets: Any = [path("ws/v1/", URLRouter(urls.sockets)), re_path("", _refuse)]  # type: ignore[call-overload]
+
+application = ProtocolTypeRouter({"http": WholeBodies(_django), "websocket": URLRouter(_sockets), "lifespan": _django})

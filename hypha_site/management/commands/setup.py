@@ -1,0 +1,16 @@
+from typing import Any
+
+from access import people
+from access.commands import ActionCommand
+from access.models import Person
+from access.principals import DEFAULT_TENANT, Principal, Role
+
+
+class Command(ActionCommand):
+    help = "Prepare a migrated installation: its owner, the bundled packs and the embedding model."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if not Person.objects.exists():
+            password = people.add(Principal.system(DEFAULT_TENANT), "owner", [Role.OWNER])
+            self.stdout.write(f"Created the person `owner` with the password {password}")
+            self.stdout.write("It is shown once; `hypha person reset owner` makes another.")

@@ -1,0 +1,23 @@
+from django.contrib import admin
+from django.urls import include, path, re_path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+
+import access.urls
+import domainpacks.urls
+import memory.urls
+import runs.urls
+from access.responses import unknown_path
+from hypha_site.ready import Ready
+
+api = [
+    path("ready", Ready.as_view()),
+    path("schema", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("docs", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
+    *runs.urls.api,
+    *memory.urls.api,
+    *domainpacks.urls.api,
+    *access.urls.api,
+    re_path("", unknown_path),
+]
+sockets = [*runs.urls.sockets, *memory.urls.sockets, *access.urls.sockets]
+urlpatterns = [path("api/v1/", include(api)), path("admin/", admin.site.urls)]

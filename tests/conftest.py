@@ -1,0 +1,29 @@
+import pytest
+from hypothesis import settings
+from rest_framework.test import APIClient
+
+pytest_plugins = ["tests.servers", "tests.installation"]
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def api(db):
+    """Makes REST clients that call Django in this process: `api("app").post("/sessions", {...})`."""
+    from access import keys
+    from access.principals import Principal, Role
+
+    class Client(APIClient):
+        default_format = "json"
+
+        def generic(self, method, path, *args, **kwargs):
+            return super().generic(method, path if "/api/v1/" in path else "/api/v1" + path, *args, **kwargs)
+
+    def make(role, *, tenant="default", name=None, **options):
+        _, secret = keys.create(Principal.system(tenant), name or role, Role(role), **options)
+        client = Client(headers={"Authorization": f"Bearer {secret}"})
+        client.secret, client.principal = secret, keys.authenticate(f"Bearer {secret}")
+        return client
+
+    return make
