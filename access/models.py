@@ -1,5 +1,3 @@
-from typing import ClassVar
-
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -19,7 +17,7 @@ class Person(AbstractBaseUser):
     roles = ArrayField(models.CharField(max_length=16, choices=ROLES))
     is_active = models.BooleanField(default=True)
 
-    objects: ClassVar[BaseUserManager["Person"]] = BaseUserManager()
+    objects = BaseUserManager["Person"]()
     USERNAME_FIELD = "username"
     is_staff = True
 

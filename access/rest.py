@@ -34,6 +34,7 @@ from access.wire import Page, PageQuery, ProblemDocument, SeqQuery, W, parse
 from hypha_core import jsontext
 
 M = TypeVar("M", bound=Model)
+Handler = Callable[..., HttpResponse]
 Reread = Callable[[Principal, UUID], BaseModel]
 
 
@@ -78,14 +79,14 @@ class Endpoint(APIView):
 
 def operation(
     right: Right, *, status: int = 200, also: int | None = None, reread: Reread | None = None
-) -> Callable[[Callable[..., Any]], Callable[..., HttpResponse]]:
+) -> Callable[[Callable[..., Any]], Handler]:
     """Declare a handler.
 
     `also` is the status of an `Answer` that it may return. A POST whose answer holds people's words or a secret gives
     `reread`: then an idempotency record keeps only the answer's `id`, and a repeat reads that resource again.
     """
 
-    def declare(handler: Callable[..., Any]) -> Callable[..., HttpResponse]:
+    def declare(handler: Callable[..., Any]) -> Handler:
         shapes = get_type_hints(handler)
 
         @functools.wraps(handler)
@@ -180,7 +181,7 @@ def _comparable(request: HttpRequest) -> jsontext.Json:
         return request.body
 
 
-def _describe(serve: Callable[..., HttpResponse], shapes: dict[str, Any], statuses: list[int]) -> Any:
+def _describe(serve: Handler, shapes: dict[str, Any], statuses: list[int]) -> Handler:
     answer = shapes["return"]
     if get_origin(answer) is Answer:
         (answer,) = get_args(answer)
@@ -213,7 +214,7 @@ def _parameters(query: type[BaseModel]) -> list[OpenApiParameter]:
     ]
 
 
-class KeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+class KeyScheme(OpenApiAuthenticationExtension):
     target_class = KeyAuthentication
     name = "key"
 

@@ -92,4 +92,4 @@ async def _insist(subscribe: Callable[[], Awaitable[str]], tried: asyncio.Event)
 
 
 def _layer() -> Any:
-    return get_channel_layer()  # type: ignore[no-untyped-call]
+    return get_channel_layer()

@@ -1,7 +1,7 @@
 """The web process. Django answers in a pool of threads; sockets and waiting stay on the event loop."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
 from a2wsgi import WSGIMiddleware
 from channels.routing import ProtocolTypeRouter, URLRouter
@@ -21,6 +21,6 @@ async def _refuse(scope: Any, receive: Any, send: Any) -> None:
 
 # Django's own ASGI handler serves a synchronous view at under a third of this rate.
 _django = WSGIMiddleware(_wsgi, workers=8)
-_sockets: Any = [path("ws/v1/", URLRouter(urls.sockets)), re_path("", _refuse)]  # type: ignore[call-overload]
+_sockets = [path("ws/v1/", cast(Any, URLRouter(urls.sockets))), re_path("", cast(Any, _refuse))]
 
 application = ProtocolTypeRouter({"http": WholeBodies(_django), "websocket": URLRouter(_sockets), "lifespan": _django})
