@@ -1,11 +1,71 @@
-"""The `hypha` command."""
+"""The `hypha` command. Loading Django takes a second, so only the commands that need it pay for it."""
 
 import os
 import sys
+from importlib import import_module
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    summary: str
+    # A module with `main(arguments)`, run without Django. A command that names none is a management command.
+    module: str | None = None
+
+
+COMMANDS = {
+    "up": Command("Start everything: database, broker, web server and workers", "hypha_site.embedded.up"),
+    "env": Command("Print this installation's DATABASE_URL and REDIS_URL", "hypha_site.embedded.env"),
+    "key": Command("Create API keys"),
+    "web": Command("Serve the API, pages and sockets, and nothing else"),
+    "worker": Command("Drive runs and index memories, and nothing else"),
+    "migrate": Command("Bring the database up to this release"),
+    "setup": Command("Create the owner, publish the bundled packs and fetch the embedding model"),
+}
 
 
 def main() -> None:
-    from django.core.management import execute_from_command_line
-
     os.environ["DJANGO_SETTINGS_MODULE"] = "hypha_site.settings"
-    execute_from_command_line(sys.argv)
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name in ("-h", "--help"):
+        print(_usage())
+    elif name in ("--version", "version"):
+        print(_version())
+    else:
+        _run(name, arguments)
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<10} {command.summary}" for name, command in COMMANDS.items())
+    return (
+        f"usage: hypha COMMAND [options]\n\n{rows}\n\n"
+        "`hypha COMMAND --help` explains one. `hypha help` lists Django's commands as well."
+    )
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("hypha-server")
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    module = COMMANDS[name].module if name in COMMANDS else None
+    try:
+        if module:
+            import_module(module).main(arguments)
+        else:
+            import_module("hypha_site.management.runner").main([name, *arguments])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if sentence := _explain(error):
+            sys.exit(sentence)
+        raise
+
+
+def _explain(error: Exception) -> str | None:
+    """The sentence for a failure that is the installation's and not the program's."""
+    from hypha_infra.deployment import DeploymentError
+    from hypha_site.home import StartError
+
+    return str(error) if isinstance(error, DeploymentError | StartError) else None

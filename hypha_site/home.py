@@ -1,5 +1,6 @@
 """Where an installation keeps its data, and how its processes find their secrets and servers."""
 
+import errno
 import os
 import random
 import secrets
@@ -14,7 +15,11 @@ LOOPBACK = "127.0.0.1"
 SERVER_PORTS = range(15000, 32000)
 
 
-def _folder(variable: str, *, for_root: str, xdg_variable: str, xdg_default: str) -> Path:
+class StartError(Exception):
+    """Why the installation cannot start or be opened, as one sentence for the person who tried."""
+
+
+def _chosen_folder(variable: str, *, for_root: str, xdg_variable: str, xdg_default: str) -> Path:
     if chosen := os.environ.get(variable):
         return Path(chosen).expanduser().resolve()
     if os.geteuid() == 0:
@@ -22,8 +27,12 @@ def _folder(variable: str, *, for_root: str, xdg_variable: str, xdg_default: str
     return Path(os.environ.get(xdg_variable) or xdg_default).expanduser() / "hypha"
 
 
-HOME = _folder("HYPHA_HOME", for_root="/var/lib/hypha", xdg_variable="XDG_DATA_HOME", xdg_default="~/.local/share")
-CACHE = _folder("HYPHA_CACHE", for_root="/var/cache/hypha", xdg_variable="XDG_CACHE_HOME", xdg_default="~/.cache")
+HOME = _chosen_folder(
+    "HYPHA_HOME", for_root="/var/lib/hypha", xdg_variable="XDG_DATA_HOME", xdg_default="~/.local/share"
+)
+CACHE = _chosen_folder(
+    "HYPHA_CACHE", for_root="/var/cache/hypha", xdg_variable="XDG_CACHE_HOME", xdg_default="~/.cache"
+)
 
 
 def secret_key() -> str:
@@ -56,14 +65,29 @@ def free_port() -> int:
 
 def is_free(port: int) -> bool:
     try:
-        socket.create_server((LOOPBACK, port)).close()
-    except OSError:
+        listen(LOOPBACK, port).close()
+    except StartError:
         return False
     return True
 
 
-def create() -> None:
-    HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+            raise StartError(f"Port {port} is taken: stop what listens there, or pick another with --port.") from error
+        raise StartError(f"Hypha cannot listen on {host}:{port} ({error}).") from error
+
+
+def folder(name: str) -> Path:
+    """A private folder in the home, created along with the home if need be."""
+    try:
+        HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (HOME / name).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise StartError(f"Hypha cannot keep its data in {HOME} ({error.strerror}): set HYPHA_HOME.") from error
+    return HOME / name
 
 
 def _address(server: str) -> str:
@@ -71,10 +95,8 @@ def _address(server: str) -> str:
 
 
 def _remembered(name: str, generate: Callable[[], str]) -> str:
-    path = HOME / "secrets" / name
+    path = folder("secrets") / name
     if not path.exists():
-        create()
-        path.parent.mkdir(mode=0o700, exist_ok=True)
         _write_once(path, generate())
     return path.read_text().strip()
 

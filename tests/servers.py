@@ -5,6 +5,7 @@ A test that uses the database gets both. One that needs only Redis or the channe
 
 import pytest
 
+from hypha_site.embedded.child import stop
 from hypha_site.embedded.servers import Postgres, Valkey
 
 
@@ -18,11 +19,7 @@ def servers():
             server.wait_until_ready()
         yield
     finally:
-        for server in started:
-            server.ask_to_stop()
-        for server in started:
-            if server.process:
-                server.process.wait()
+        stop(started, seconds=10)
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,10 @@ import os
 import shutil
 import tempfile
 
-# A developer's own installation must never be what the tests write to.
-for _name in list(os.environ):
-    _shared = _name in ("HYPHA_CACHE", "HYPHA_CONDA_CHANNEL")
-    if _name in ("DATABASE_URL", "REDIS_URL") or (_name.startswith("HYPHA_") and not _shared):
-        del os.environ[_name]
+from tests.environment import names_an_installation
+
+for _name in filter(names_an_installation, list(os.environ)):
+    del os.environ[_name]
 os.environ["HYPHA_HOME"] = tempfile.mkdtemp(prefix="hypha-tests-")
 atexit.register(shutil.rmtree, os.environ["HYPHA_HOME"], ignore_errors=True)
 

@@ -1,11 +1,12 @@
 """A process that `hypha up` starts, stops and takes with it when it dies."""
 
 import ctypes
+import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,20 +30,62 @@ class Child:
     def running(self) -> bool:
         return self.process is not None and self.process.poll() is None
 
+    @property
+    def ending(self) -> str:
+        status = self.process.returncode if self.process else 0
+        return f"signal {-status}" if status < 0 else f"status {status}"
+
     def ask_to_stop(self) -> None:
         if self.process:
             self.process.send_signal(self.stop_signal)
 
     def kill(self) -> None:
-        if self.process and self.running:
-            kill_all(family_of(self.process.pid))
+        """End the child and what it started, which outlives it in its group."""
+        if self.process:
+            if self.running:
+                kill_all(family_of(self.process.pid))
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            self.process = None
 
     def _spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
-        # In a session of its own the child misses the terminal's Ctrl-C, so the parent decides who stops first.
+        # In a group of its own the child misses the terminal's Ctrl-C, so the parent decides who stops first.
         self.process = subprocess.Popen(
-            command, start_new_session=True, preexec_fn=on_parent_death(self.orphan_signal), **options
+            command, process_group=0, preexec_fn=on_parent_death(self.orphan_signal), **options
         )
         return self.process
+
+
+class Command(Child):
+    """A `hypha` command. It loads while the database starts, and then waits for its cue on standard input."""
+
+    def __init__(self, name: str, *arguments: str) -> None:
+        super().__init__(name)
+        self.arguments = arguments
+        self.cued = False
+
+    def start(self) -> None:
+        command = [sys.executable, sys.argv[0], *self.arguments, "--on-cue"]
+        self._spawn(command, stdin=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": "1"})
+        if self.cued:
+            self.cue()
+
+    def cue(self) -> None:
+        self.cued = True
+        if self.process and self.process.stdin:
+            with suppress(BrokenPipeError), self.process.stdin as pipe:
+                pipe.write(b"\n")
+
+
+def stop(children: Sequence[Child], *, seconds: float) -> None:
+    """Ask the children to stop, and kill those that have not after `seconds`, or when Ctrl-C ends the wait."""
+    with suppress(KeyboardInterrupt):
+        for child in children:
+            child.ask_to_stop()
+        wait_until(lambda: not any(child.running for child in children), seconds=seconds)
+    for child in children:
+        child.kill()
 
 
 def on_parent_death(send: signal.Signals) -> Callable[[], object] | None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hypha_site import home
-from hypha_site.embedded import StartError
+from hypha_site.home import StartError
 
 LOCK = Path(__file__).with_name("linux-64.lock")
 SPECS = ["postgresql 18.*", "pgvector", "valkey-server"]
@@ -31,11 +31,14 @@ def find(program: str) -> Path:
     # Paths are compiled into the programs, so a prefix is built in place and each lock gets its own.
     prefix = home.CACHE / f"servers-{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:8]}"
     finished = prefix / "finished"
-    if not finished.exists():
-        with _alone_in_cache():
-            if not finished.exists():
-                asyncio.run(_install(prefix))
-                finished.touch()
+    try:
+        if not finished.exists():
+            with _alone_in_cache():
+                if not finished.exists():
+                    asyncio.run(_install(prefix))
+                    finished.touch()
+    except OSError as error:
+        raise StartError(f"Hypha cannot keep downloads in {home.CACHE} ({error.strerror}): set HYPHA_CACHE.") from error
     return prefix / "bin" / program
 
 

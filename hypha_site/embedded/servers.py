@@ -14,8 +14,9 @@ from typing import Any
 import psutil
 
 from hypha_site import home
-from hypha_site.embedded import StartError, programs
+from hypha_site.embedded import programs
 from hypha_site.embedded.child import Child, kill_all, wait_until
+from hypha_site.home import StartError
 
 MEGABYTE = 2**20
 
@@ -23,7 +24,7 @@ MEGABYTE = 2**20
 class Server(Child):
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.log = home.HOME / "logs" / f"{name}.log"
+        self.log = home.folder("logs") / f"{name}.log"
 
     def answers(self) -> bool:
         raise NotImplementedError
@@ -36,7 +37,6 @@ class Server(Child):
 
     def _launch(self, program: str, *arguments: str, folder: Path, given: str = "") -> subprocess.Popen[bytes]:
         command = [str(programs.find(program)), *arguments]
-        self.log.parent.mkdir(mode=0o700, exist_ok=True)
         with self.log.open("ab") as log:
             try:
                 process = self._spawn(command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log, **_account())
@@ -161,7 +161,6 @@ def _account() -> dict[str, Any]:
 
 
 def _private_folder(folder: Path) -> None:
-    home.create()
     folder.mkdir(mode=0o700)
     account = _account()
     os.chown(folder, account.get("user", -1), account.get("group", -1))

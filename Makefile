@@ -1,0 +1,37 @@
+# Needs only Python 3.11 or later. To pick one: make PYTHON=python3.13
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+
+.PHONY: run test install lint
+
+run: install
+	@exec $(BIN)/hypha up --port $(PORT)
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml requirements.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/installed
+
+# uv installs in a fraction of pip's time, but does not read pip's settings: hand it the index that pip would use.
+PIP_INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global.index-url 2>/dev/null))
+INSTALL = @$(if $(UV_DEFAULT_INDEX),,$(addprefix UV_DEFAULT_INDEX=,$(PIP_INDEX))) $(BIN)/uv pip install --python .venv
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hypha needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv

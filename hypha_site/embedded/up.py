@@ -1,0 +1,108 @@
+"""`hypha up`: starts the servers, prepares the database, then keeps the web server and the workers running."""
+
+import argparse
+import math
+import os
+import signal
+import sys
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from importlib import import_module
+
+from hypha_site import home
+from hypha_site.embedded import roster, supervisor
+from hypha_site.embedded.child import Command, stop, wait_until
+from hypha_site.embedded.servers import Postgres, Server, Valkey
+from hypha_site.home import StartError
+
+DRAIN_SECONDS = 20
+READY_SECONDS = 300
+
+
+def main(arguments: list[str]) -> None:
+    description = "Start the database, the broker, the web server and the workers, and keep them running."
+    parser = argparse.ArgumentParser(prog="hypha up", description=description)
+    parser.add_argument("--port", type=_port, default=8000, help="the web server's port on loopback (default: 8000)")
+    family = Family(parser.parse_args(arguments).port)
+    _treat_stop_signals_as_ctrl_c()
+    with suppress(KeyboardInterrupt), roster.claim(family.url):
+        try:
+            family.start()
+            print(f"Hypha is ready. Sign in at {family.url}\nIts data is in {home.HOME}. Ctrl-C stops it.", flush=True)
+            supervisor.keep_running(family.children)
+        finally:
+            family.stop()
+
+
+class Family:
+    def __init__(self, port: int) -> None:
+        self.port = port
+        self.url = os.environ.get("HYPHA_URL") or f"http://{home.LOOPBACK}:{port}"
+        embedded: dict[str, Server] = {"REDIS_URL": Valkey(), "DATABASE_URL": Postgres()}
+        self.servers = [server for variable, server in embedded.items() if not os.environ.get(variable)]
+        self.preparation = Command("preparation", "migrate", "--setup", "--verbosity=0")
+        self.web = Command("web", "web", "--port", str(port))
+        self.workers = [Command(queue, "worker", "--queue", queue) for queue in ("runs", "indexing")]
+        self.commands = [self.web, *self.workers]
+        self.children = [*self.servers, *self.commands]
+
+    def start(self) -> None:
+        self._check()
+        for child in [self.preparation, *self.commands, *self.servers]:
+            child.start()
+            roster.write([self.preparation, *self.children])
+        for server in self.servers:
+            server.wait_until_ready()
+        self._prepare()
+        for command in self.commands:
+            command.cue()
+        if not wait_until(self._ready, seconds=READY_SECONDS):
+            raise StartError(f"Hypha was not ready after {READY_SECONDS} s: {self.url}/api/v1/ready says why.")
+
+    def stop(self) -> None:
+        """Workers go first: they need the database to save what they finish, and clients wait on the web for it."""
+        for command in [self.preparation, *self.commands]:
+            if not command.cued:
+                command.kill()
+        stop([self.preparation, *self.workers], seconds=DRAIN_SECONDS)
+        stop([self.web], seconds=4)
+        stop(self.servers, seconds=30)
+
+    def _check(self) -> None:
+        """Find what would fail each child, so that it is said once and before any download."""
+        with home.listen(home.LOOPBACK, self.port):
+            for server in self.servers:
+                if not home.is_free(home.port_of(server.name)):
+                    home.forget_port_of(server.name)
+            import_module("hypha_site.settings")
+
+    def _prepare(self) -> None:
+        self.preparation.cue()
+        wait_until(lambda: not self.preparation.running, seconds=math.inf)
+        if self.preparation.process and (status := self.preparation.process.returncode):
+            # Unless a signal ended it, it has said why.
+            sys.exit(status if status > 0 else f"Preparing the database was cut short ({self.preparation.ending}).")
+        self.preparation.kill()
+
+    def _ready(self) -> bool:
+        for child in self.children:
+            if not child.running:
+                raise StartError(f"Hypha did not start, because its {child.name} process ended ({child.ending}).")
+        with suppress(OSError, HTTPException), closing(HTTPConnection(home.LOOPBACK, self.port, timeout=10)) as web:
+            web.request("GET", "/api/v1/ready")
+            return web.getresponse().status == 200
+        return False
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**16:
+        raise argparse.ArgumentTypeError("a port is a number from 1 to 65535")
+    return int(text)
+
+
+def _treat_stop_signals_as_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # `nohup` asks for hang-ups to be ignored.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)

@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.core.management import call_command
+from django.core.management.base import CommandParser
+from django.core.management.commands import migrate
+
+from hypha_site import storage
+from hypha_site.management import cue
+
+
+class Command(migrate.Command):
+    help = "Bring the database up to this release. Several may run at once: they take turns."
+    requires_system_checks: list[str] = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--setup", action="store_true", help="Run `hypha setup` afterwards, in the same turn.")
+        cue.add_option(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        cue.wait(options)
+        with storage.migrating():
+            super().handle(*args, **options)
+            if options["plan"] or options["check_unapplied"]:
+                return
+            storage.record_secret_key()
+            if options["setup"]:
+                call_command("setup")

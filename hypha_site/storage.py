@@ -1,0 +1,94 @@
+"""Whether this process may use the database.
+
+The stored format's version is the set of migrations that have been applied. Every change of format, also one that
+alters no table, therefore comes with a migration.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from django.db import OperationalError, connection
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+from django.utils.crypto import salted_hmac
+
+from hypha_infra import database
+from hypha_site.home import StartError
+from hypha_site.models import SecretKeyFingerprint
+
+MIGRATING = int.from_bytes(b"hypha:m")
+
+
+def refuse_newer(link: BaseDatabaseWrapper) -> None:
+    loader = MigrationLoader(link)
+    known = {key for own, migration in loader.disk_migrations.items() for key in (own, *migration.replaces)}
+    unknown = sorted(key for key in loader.applied_migrations if key[0] in loader.migrated_apps and key not in known)
+    if unknown:
+        raise StartError(
+            f"A newer release of Hypha has changed this database's format ({'.'.join(unknown[-1])}): "
+            "upgrade Hypha, or restore a backup from before the change."
+        )
+
+
+@contextmanager
+def migrating() -> Iterator[None]:
+    """Take turns with every other process that migrates this database, on whatever machine."""
+    with _own_connection() as link:
+        _take_turn(link)
+        refuse_newer(link)
+        yield
+
+
+def record_secret_key() -> None:
+    if SecretKeyFingerprint._meta.db_table in connection.introspection.table_names():
+        SecretKeyFingerprint.objects.update_or_create(id=1, defaults={"digest": _fingerprint()})
+
+
+def wait_until_usable() -> None:
+    """Web servers and workers may be started before `hypha migrate`, or beside it."""
+    if not _migrated():
+        print("Waiting for `hypha migrate` to bring the database up to this release.", file=sys.stderr)
+        while not _migrated():
+            time.sleep(0.5)
+    differs = SecretKeyFingerprint.objects.exclude(digest=_fingerprint()).exists()
+    database.release()
+    if differs:
+        raise StartError(
+            "This process has another secret key than the `hypha migrate` that last ran: "
+            "give every process the same HYPHA_SECRET_KEY."
+        )
+
+
+def _migrated() -> bool:
+    with migrating():
+        executor = MigrationExecutor(connection)
+        return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+def _fingerprint() -> str:
+    return salted_hmac("hypha.fingerprint", "", algorithm="sha256").hexdigest()
+
+
+def _take_turn(link: BaseDatabaseWrapper) -> None:
+    # A statement that waited for the lock would hold a snapshot, and CREATE INDEX CONCURRENTLY waits for those.
+    with link.cursor() as cursor:
+        while cursor.execute("SELECT pg_try_advisory_lock(%s)", [MIGRATING]).fetchone() == (False,):
+            time.sleep(0.02)
+
+
+@contextmanager
+def _own_connection() -> Iterator[BaseDatabaseWrapper]:
+    """Outside the pool, so that closing it drops its lock, and so that a failure to connect says why at once."""
+    with closing(connection.copy()) as link:
+        link.settings_dict["OPTIONS"].pop("pool", None)
+        try:
+            link.ensure_connection()
+        except OperationalError as error:
+            cause = " ".join(str(error).splitlines()[0].split())
+            raise StartError(
+                f"The database does not answer ({cause}): run `hypha up`, or check DATABASE_URL."
+            ) from None
+        yield link
