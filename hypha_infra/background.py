@@ -23,3 +23,9 @@ def loop() -> asyncio.AbstractEventLoop:
 def start(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Cancelling the future cancels the coroutine."""
     return asyncio.run_coroutine_threadsafe(coroutine, loop())
+
+
+def finished(value: T) -> Future[T]:
+    future: Future[T] = Future()
+    future.set_result(value)
+    return future

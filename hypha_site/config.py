@@ -1,8 +1,14 @@
 """The sections of `hypha.toml`."""
 
+from pydantic import Field
+
 from access.config import RateLimits
 from hypha_infra.deployment import Section
+from runs.config import Connections, Models, Workers
 
 
 class Deployment(Section):
+    models: Models = Field({}, validate_default=True)
+    connections: Connections = {}
+    workers: Workers = Workers()
     rate_limits: RateLimits = RateLimits()

@@ -1,0 +1,69 @@
+"""What a model provider and a connection kind implement. Each is also its own table of `hypha.toml`.
+
+These load with the settings, so an adapter imports no Django model, and anything slow only when first called.
+Work is handed back as a future: the driver owns deadlines, retries and cancellation, and cancels what it gives up.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from pydantic import PositiveFloat
+
+from domainpacks.spec import Tool
+from hypha_core.jsontext import Json
+from hypha_infra.deployment import Section
+from runs.harness.messages import Fault, FaultKind, Prompt, Reply
+
+MAX_RESULT_BYTES = 8 << 20
+
+
+class Failure(Exception):
+    """How an adapter's future fails. Any other exception counts as an unknown outcome."""
+
+    def __init__(self, kind: FaultKind, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.fault = Fault(kind=kind, message=message, retry_after=retry_after)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    prompt: Prompt
+    # Counts a run's model calls from 1. A summary is 0.
+    step: int
+    # Takes each piece of text as it arrives, from any thread.
+    show: Callable[[str], None]
+
+
+class Model(Section):
+    provider: str
+    timeout: PositiveFloat = 300
+
+    def prompt_budget(self) -> int | None:
+        """How many tokens a prompt may have, leaving room for the reply. None is no limit."""
+        return None
+
+    @abstractmethod
+    def start(self, request: ModelRequest) -> Future[Reply]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """One call of a tool."""
+
+    tool: Tool
+    arguments: dict[str, Json]
+    # The same on every attempt.
+    idempotency_key: str
+    tenant: str
+    user_id: str
+    session_id: str
+    run_id: str
+
+
+class Connection(Section):
+    kind: str
+
+    @abstractmethod
+    def start(self, effect: Effect) -> Future[Json]: ...
