@@ -28,8 +28,10 @@ install: .venv/installed
 	@touch $@ .venv/installed
 
 # uv installs in a fraction of pip's time, but does not read pip's settings: hand it the index that pip would use.
+# Where Python may not cache bytecode as it goes, every start would compile the libraries anew.
 PIP_INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global.index-url 2>/dev/null))
-INSTALL = @$(if $(UV_DEFAULT_INDEX),,$(addprefix UV_DEFAULT_INDEX=,$(PIP_INDEX))) $(BIN)/uv pip install --python .venv
+INSTALL = @$(if $(UV_DEFAULT_INDEX),,$(addprefix UV_DEFAULT_INDEX=,$(PIP_INDEX))) $(BIN)/uv pip install --python .venv \
+	$(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hypha needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'

@@ -3,12 +3,14 @@
 import errno
 import os
 import random
+import re
 import secrets
 import socket
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
 
 LOOPBACK = "127.0.0.1"
 # Below the range that systems give to outgoing connections, one of which could take the port during a restart.
@@ -40,11 +42,20 @@ def secret_key() -> str:
 
 
 def database_url() -> str:
-    return os.environ.get("DATABASE_URL") or f"postgresql://hypha:{_address('postgres')}/hypha"
+    return _given_url("DATABASE_URL", "postgresql", "postgres") or f"postgresql://hypha:{_address('postgres')}/hypha"
 
 
 def redis_url() -> str:
-    return os.environ.get("REDIS_URL") or f"redis://:{_address('valkey')}/0"
+    return _given_url("REDIS_URL", "redis", "rediss", "unix") or f"redis://:{_address('valkey')}/0"
+
+
+def public_url() -> SplitResult | None:
+    """Where people reach this installation, if that is not loopback."""
+    if not (given := os.environ.get("HYPHA_URL", "").strip().lower().rstrip("/")):
+        return None
+    if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d{1,5})?", given):
+        raise StartError("HYPHA_URL must be a scheme and a host with no path, such as https://hypha.example.com.")
+    return urlsplit(given)
 
 
 def password_of(server: str) -> str:
@@ -88,6 +99,13 @@ def folder(name: str) -> Path:
     except OSError as error:
         raise StartError(f"Hypha cannot keep its data in {HOME} ({error.strerror}): set HYPHA_HOME.") from error
     return HOME / name
+
+
+def _given_url(variable: str, *schemes: str) -> str:
+    url = os.environ.get(variable, "").strip()
+    if url and url.partition("://")[0] not in schemes:
+        raise StartError(f"{variable} must start with {schemes[0]}://, or be unset to use the embedded server.")
+    return url
 
 
 def _address(server: str) -> str:

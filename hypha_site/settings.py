@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 import django_stubs_ext
+from django.http.request import split_domain_port
 from psycopg.conninfo import conninfo_to_dict
 
 from hypha_infra import deployment
@@ -21,6 +22,18 @@ HYPHA: Deployment = deployment.read(HYPHA_HOME / "hypha.toml", Deployment)
 SECRET_KEY = home.secret_key()
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS: list[str] = []
+if _public := home.public_url():
+    ALLOWED_HOSTS.append(split_domain_port(_public.netloc)[0])
+    CSRF_TRUSTED_ORIGINS.append(_public.geturl())
+if _public and _public.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = _public.netloc
+    # Health checks come straight to the process.
+    SECURE_REDIRECT_EXEMPT = ["^api/v1/ready$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # HSTS for subdomains and for browsers' preload lists binds other sites, and is the domain owner's to turn on.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 INSTALLED_APPS = [
     "hypha_site",

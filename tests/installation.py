@@ -51,6 +51,8 @@ class Installation:
         self.program = program
         self.env = {name: value for name, value in os.environ.items() if not names_an_installation(name)}
         self.env |= {"HYPHA_HOME": str(self.home), **(env or {})}
+        # Without cached bytecode each of its processes takes three times as long to load.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.up = None

@@ -1,6 +1,6 @@
 """Restarts children that die: at once the first time, and more slowly while they keep dying."""
 
-import sys
+import logging
 import time
 from collections.abc import Sequence
 from typing import NoReturn
@@ -10,6 +10,8 @@ from hypha_site.embedded.child import Child
 
 STEADY_SECONDS = 10
 LONGEST_PAUSE = 8
+
+log = logging.getLogger(__name__)
 
 
 class Watch:
@@ -30,12 +32,12 @@ class Watch:
         try:
             self.child.start()
         except Exception as error:
-            print(f"{self.child.name} could not be started: {error}", file=sys.stderr)
+            log.error("%s could not be started: %s", self.child.name, error)
         return True
 
     def _note_death(self) -> float:
         if self.child.process:
-            print(f"{self.child.name} ended ({self.child.ending}); starting it again.", file=sys.stderr)
+            log.warning("%s ended (%s); starting it again.", self.child.name, self.child.ending)
         self.child.kill()
         now = time.monotonic()
         wait = 0.0 if now - self.started > STEADY_SECONDS else self.pause

@@ -1,6 +1,7 @@
 """`hypha up`: starts the servers, prepares the database, then keeps the web server and the workers running."""
 
 import argparse
+import logging
 import math
 import os
 import signal
@@ -18,18 +19,22 @@ from hypha_site.home import StartError
 DRAIN_SECONDS = 20
 READY_SECONDS = 300
 
+log = logging.getLogger(__name__)
+
 
 def main(arguments: list[str]) -> None:
     description = "Start the database, the broker, the web server and the workers, and keep them running."
     parser = argparse.ArgumentParser(prog="hypha up", description=description)
     parser.add_argument("--port", type=_port, default=8000, help="the web server's port on loopback (default: 8000)")
     family = Family(parser.parse_args(arguments).port)
-    _treat_stop_signals_as_ctrl_c()
+    _interrupt_on_stop_signals()
     with suppress(KeyboardInterrupt), roster.claim(family.url):
         try:
             family.start()
             print(f"Hypha is ready. Sign in at {family.url}\nIts data is in {home.HOME}. Ctrl-C stops it.", flush=True)
             supervisor.keep_running(family.children)
+        except KeyboardInterrupt:
+            log.warning("Stopping. Workers get %d s to finish; another Ctrl-C does not wait.", DRAIN_SECONDS)
         finally:
             family.stop()
 
@@ -37,9 +42,9 @@ def main(arguments: list[str]) -> None:
 class Family:
     def __init__(self, port: int) -> None:
         self.port = port
-        self.url = os.environ.get("HYPHA_URL") or f"http://{home.LOOPBACK}:{port}"
+        self.url = public.geturl() if (public := home.public_url()) else f"http://{home.LOOPBACK}:{port}"
         embedded: dict[str, Server] = {"REDIS_URL": Valkey(), "DATABASE_URL": Postgres()}
-        self.servers = [server for variable, server in embedded.items() if not os.environ.get(variable)]
+        self.servers = [server for variable, server in embedded.items() if not os.environ.get(variable, "").strip()]
         self.preparation = Command("preparation", "migrate", "--setup", "--verbosity=0")
         self.web = Command("web", "web", "--port", str(port))
         self.workers = [Command(queue, "worker", "--queue", queue) for queue in ("runs", "indexing")]
@@ -48,6 +53,7 @@ class Family:
 
     def start(self) -> None:
         self._check()
+        print("Starting Hypha.", flush=True)
         for child in [self.preparation, *self.commands, *self.servers]:
             child.start()
             roster.write([self.preparation, *self.children])
@@ -100,9 +106,16 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _treat_stop_signals_as_ctrl_c() -> None:
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _interrupt_on_stop_signals() -> None:
+    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGTERM, _interrupt)
     # `nohup` asks for hang-ups to be ignored.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+        signal.signal(signal.SIGHUP, _interrupt)
+
+
+def _interrupt(*_: object) -> None:
+    # `make` and shells pass these two on, so they come in pairs. Only a second Ctrl-C is a wish to hurry.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
