@@ -1,9 +1,10 @@
 """One event loop for each process, on which synchronous code runs coroutines. Its clients keep their connections."""
 
 import asyncio
+import atexit
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,6 +24,11 @@ def loop() -> asyncio.AbstractEventLoop:
 def start(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Cancelling the future cancels the coroutine."""
     return asyncio.run_coroutine_threadsafe(coroutine, loop())
+
+
+def at_exit(close: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Close a kept client on the loop when the process ends."""
+    atexit.register(lambda: wait([start(close())], timeout=5))
 
 
 def finished(value: T) -> Future[T]:

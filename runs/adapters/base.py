@@ -4,6 +4,7 @@ These load with the settings, so an adapter imports no Django model, and anythin
 Work is handed back as a future: the driver owns deadlines, retries and cancellation, and cancels what it gives up.
 """
 
+import asyncio
 from abc import abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -13,10 +14,12 @@ from pydantic import PositiveFloat
 
 from domainpacks.spec import Tool
 from hypha_core.jsontext import Json
+from hypha_infra import background
 from hypha_infra.deployment import Section
-from runs.harness.messages import Fault, FaultKind, Prompt, Reply
+from runs.harness.messages import Fault, FaultKind, Message, Prompt, Reply
 
 MAX_RESULT_BYTES = 8 << 20
+CHECK_SECONDS = 60
 
 
 class Failure(Exception):
@@ -47,6 +50,19 @@ class Model(Section):
     @abstractmethod
     def start(self, request: ModelRequest) -> Future[Reply]: ...
 
+    def check(self) -> Future[str]:
+        """A sentence that says the model works, or a Failure. By default it is asked for one word."""
+        return background.start(self._greet())
+
+    async def _greet(self) -> str:
+        prompt = Prompt(instructions="", messages=(Message(role="user", text="Reply with the word OK."),))
+        try:
+            async with asyncio.timeout(CHECK_SECONDS):
+                reply = await asyncio.wrap_future(self.start(ModelRequest(prompt, 1, lambda text: None)))
+        except TimeoutError:
+            raise Failure(FaultKind.UNAVAILABLE, f"The model did not answer in {CHECK_SECONDS} s.") from None
+        return f"{reply.model or 'The model'} answers."
+
 
 @dataclass(frozen=True, slots=True)
 class Effect:
@@ -67,3 +83,7 @@ class Connection(Section):
 
     @abstractmethod
     def start(self, effect: Effect) -> Future[Json]: ...
+
+    def check(self) -> Future[str]:
+        """A sentence that says the connection works, or a Failure. It never calls a tool."""
+        return background.finished(f"A connection of kind {self.kind} has no check.")

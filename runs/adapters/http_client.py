@@ -1,0 +1,151 @@
+"""Sends a tool's request once, and says what the answer, or the lack of one, means."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientSession
+from yarl import URL
+
+from domainpacks.spec import Tool
+from hypha_core import jsontext
+from hypha_core.jsontext import Json
+from hypha_infra import background
+from runs.adapters.base import MAX_RESULT_BYTES, Failure
+from runs.adapters.network import CONNECT_SECONDS, IDLE_SECONDS, excerpt, proxy_for, retry_after
+from runs.harness.messages import FaultKind
+
+STATUS_FAULTS = {
+    401: FaultKind.CONFIGURATION,
+    408: FaultKind.UNAVAILABLE,
+    429: FaultKind.UNAVAILABLE,
+    502: FaultKind.UNKNOWN,
+    503: FaultKind.UNAVAILABLE,
+    504: FaultKind.UNKNOWN,
+}
+_NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_LOST = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+# A longer body is parsed off the shared loop.
+_QUICK_BYTES = 64 << 10
+
+
+class Client:
+    def __init__(self, url: str, headers: dict[str, str]) -> None:
+        self.url = str(URL(url)).rstrip("/")
+        self.headers = {"User-Agent": "Hypha", **headers}
+        self.proxy = proxy_for(url)
+        self.sessions: dict[bool, ClientSession] = {}
+
+    async def call(self, tool: Tool, method: str, target: str, headers: dict[str, str], body: bytes | None) -> Json:
+        # A server may close a kept connection just as a request leaves, and then nobody knows whether it arrived.
+        # A call that cannot simply be repeated therefore gets a new connection.
+        session = self._session(kept=tool.reads_only or tool.idempotent)
+        # Just ahead of the driver, which at its own deadline would not know how far the call got.
+        seconds = tool.timeout - min(0.25, tool.timeout / 10)
+        async with self._answer(session, method, target, headers, body, seconds) as response:
+            if not 200 <= response.status < 300:
+                raise await _refusal(response, reads_only=tool.reads_only)
+            return await _result(response, reads_only=tool.reads_only)
+
+    async def check(self) -> str:
+        async with self._answer(self._session(kept=False), "OPTIONS", "", {}, None, CONNECT_SECONDS) as response:
+            if response.status in STATUS_FAULTS:
+                raise await _refusal(response, reads_only=True)
+            return f"{self.url} answers."
+
+    @asynccontextmanager
+    async def _answer(
+        self, session: ClientSession, method: str, target: str, own: dict[str, str], body: bytes | None, seconds: float
+    ) -> AsyncIterator[ClientResponse]:
+        headers = ({} if body is None else {"Content-Type": "application/json"}) | self.headers | own
+        connect = min(CONNECT_SECONDS, seconds / 2)
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=connect, ceil_threshold=float("inf"))
+        url = URL(self.url + target, encoded=True)
+        try:
+            async with session.request(
+                method, url, headers=headers, data=body, timeout=timeout, allow_redirects=False, proxy=self.proxy
+            ) as response:
+                yield response
+        except _LOST as error:
+            raise _as_failure(error) from None
+
+    def _session(self, *, kept: bool) -> ClientSession:
+        if kept not in self.sessions:
+            idle = IDLE_SECONDS if kept else None
+            connector = aiohttp.TCPConnector(limit=0, force_close=not kept, keepalive_timeout=idle)
+            session = ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), middlewares=[_only_once])
+            self.sessions[kept] = session
+            background.at_exit(session.close)
+        return self.sessions[kept]
+
+
+async def _only_once(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+    """aiohttp would send a PUT or DELETE again on seeing one of its own errors."""
+    try:
+        return await send(request)
+    except _LOST as error:
+        raise _as_failure(error) from None
+
+
+def _as_failure(error: Exception) -> Failure:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return Failure(FaultKind.CONFIGURATION, f"The tool's certificate is not trusted: {error.certificate_error}")
+    if isinstance(error, _NOT_SENT):
+        return Failure(FaultKind.UNAVAILABLE, f"The tool could not be reached: {_describe(error)}")
+    return Failure(FaultKind.UNKNOWN, f"The request was sent, and no answer came: {_describe(error)}")
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientResponseError):  # Its text would quote the address, with the arguments.
+        return excerpt(error.message)
+    return "it timed out" if isinstance(error, TimeoutError) else excerpt(str(error) or type(error).__name__)
+
+
+async def _refusal(response: ClientResponse, *, reads_only: bool) -> Failure:
+    # A server that broke partway through a write may have done some of it.
+    otherwise = FaultKind.UNKNOWN if response.status >= 500 and not reads_only else FaultKind.REFUSED
+    said = ""
+    with suppress(*_LOST):
+        said = excerpt(_text(await _read(response, _QUICK_BYTES), response))
+    message = f"HTTP {response.status}: {said}" if said else f"HTTP {response.status}"
+    wait = retry_after(response.headers.get("Retry-After"))
+    return Failure(STATUS_FAULTS.get(response.status, otherwise), message, wait)
+
+
+async def _result(response: ClientResponse, *, reads_only: bool) -> Json:
+    """A write that succeeded has a result whatever its body, so that it is never taken for undone."""
+    try:
+        body = await _read(response, MAX_RESULT_BYTES)
+    except _LOST:
+        if reads_only:
+            raise
+        return f"The call succeeded (HTTP {response.status}), but its answer could not be read."
+    if len(body) > MAX_RESULT_BYTES:
+        too_long = f"answer is longer than {MAX_RESULT_BYTES >> 20} MiB."
+        if reads_only:
+            raise Failure(FaultKind.REFUSED, f"The {too_long}")
+        return f"The call succeeded (HTTP {response.status}), but its {too_long}"
+    return _parse(body, response) if len(body) < _QUICK_BYTES else await asyncio.to_thread(_parse, body, response)
+
+
+async def _read(response: ClientResponse, limit: int) -> bytearray:
+    """Stops once past the limit. aiohttp inflates a compressed body only as fast as it is read."""
+    body = bytearray()
+    while len(body) <= limit and (piece := await response.content.readany()):
+        body += piece
+    return body
+
+
+def _text(body: bytearray, response: ClientResponse) -> str:
+    with suppress(LookupError, ValueError):
+        return body.decode(response.charset or "utf-8", "replace").removeprefix("\ufeff")
+    return body.decode("utf-8-sig", "replace")
+
+
+def _parse(body: bytearray, response: ClientResponse) -> Json:
+    text = _text(body, response)
+    if response.content_type.endswith("json") or text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            return jsontext.loads(text)
+    return text

@@ -1,0 +1,66 @@
+"""Each provider's SDK, set never to retry, so that every attempt is an Event. Only the one in use is imported."""
+
+from collections.abc import Callable
+from typing import Any
+
+import httpx2
+from pydantic_ai.models import Model
+
+from runs.adapters.llm import ApiModel
+
+
+def _compatible(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIChatModelSettings
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    provider = OpenAICompatibleProvider(
+        table.provider, base_url=table.address, api_key=table.api_key(), http_client=http
+    )
+    provider.client.max_retries = 0
+    provider.client.chat.completions  # noqa: B018  The SDK imports on first use.
+    # Without a finish reason, a stream that was cut would pass for a whole reply.
+    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+    extra_body = getattr(table, "extra_body", None)
+    settings = OpenAIChatModelSettings(extra_body=extra_body) if extra_body else None
+    return OpenAIChatModel(table.model, provider=provider, profile=profile, settings=settings)
+
+
+def _openai(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
+    from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    provider = OpenAIProvider(base_url=table.address, api_key=table.api_key(), http_client=http)
+    provider.client.max_retries = 0
+    provider.client.responses  # noqa: B018
+    # The Responses API keeps conversations unless told not to, and an erasure could not reach them there.
+    settings = OpenAIResponsesModelSettings(openai_store=False)
+    return OpenAIResponsesModel(table.model, provider=provider, settings=settings)
+
+
+def _anthropic(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(base_url=table.address, api_key=table.api_key(), http_client=http, max_retries=0)
+    client.beta.messages  # noqa: B018
+    return AnthropicModel(table.model, provider=AnthropicProvider(anthropic_client=client))
+
+
+def _google(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
+    from google.genai.types import HttpRetryOptions
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
+
+    once = HttpRetryOptions(attempts=1)
+    provider = GoogleProvider(base_url=table.address, api_key=table.api_key(), http_client=http, retry_options=once)
+    return GoogleModel(table.model, provider=provider)
+
+
+BUILDERS: dict[str, Callable[[ApiModel, httpx2.AsyncClient], Model[Any]]] = {
+    "openai-compatible": _compatible,
+    "openai": _openai,
+    "anthropic": _anthropic,
+    "google": _google,
+}
