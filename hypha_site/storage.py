@@ -15,7 +15,6 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from django.utils.crypto import salted_hmac
 
-from hypha_infra import database
 from hypha_site.home import StartError
 from hypha_site.models import SecretKeyFingerprint
 
@@ -34,12 +33,14 @@ def refuse_newer(link: BaseDatabaseWrapper) -> None:
 
 
 @contextmanager
-def migrating() -> Iterator[None]:
+def migrating() -> Iterator[BaseDatabaseWrapper]:
     """Take turns with every other process that migrates this database, on whatever machine."""
-    with _own_connection() as link:
+    # Outside the pool, so that closing it drops its lock, and so that a failure to connect says why at once.
+    with closing(connection.copy()) as link:
+        link.settings_dict["OPTIONS"].pop("pool", None)
         _take_turn(link)
         refuse_newer(link)
-        yield
+        yield link
 
 
 def record_secret_key() -> None:
@@ -48,24 +49,38 @@ def record_secret_key() -> None:
 
 
 def wait_until_usable() -> None:
-    """Web servers and workers may be started before `hypha migrate`, or beside it."""
-    if not _migrated():
-        print("Waiting for `hypha migrate` to bring the database up to this release.", file=sys.stderr)
-        while not _migrated():
-            time.sleep(0.5)
-    differs = SecretKeyFingerprint.objects.exclude(digest=_fingerprint()).exists()
-    database.release()
-    if differs:
-        raise StartError(
-            "This process has another secret key than the `hypha migrate` that last ran: "
-            "give every process the same HYPHA_SECRET_KEY."
-        )
+    """Web servers and workers may be started before the database or `hypha migrate`, and say what they wait for."""
+    said = None
+    while obstacle := _obstacle():
+        if obstacle != said:
+            print(said := obstacle, file=sys.stderr)
+        time.sleep(0.25)
 
 
-def _migrated() -> bool:
-    with migrating():
-        executor = MigrationExecutor(connection)
-        return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+def _obstacle() -> str | None:
+    try:
+        with migrating() as link:
+            executor = MigrationExecutor(link)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                return "Waiting for `hypha migrate` to bring the database up to this release."
+            _refuse_other_secret_key(link)
+    except OperationalError as error:
+        return f"Waiting for the database ({cause_of(error)})."
+    return None
+
+
+def cause_of(error: OperationalError) -> str:
+    return " ".join(str(error).partition("\n")[0].split())
+
+
+def _refuse_other_secret_key(link: BaseDatabaseWrapper) -> None:
+    with link.cursor() as cursor:
+        cursor.execute(f"SELECT FROM {SecretKeyFingerprint._meta.db_table} WHERE digest <> %s", [_fingerprint()])
+        if cursor.rowcount:
+            raise StartError(
+                "This process has another secret key than the `hypha migrate` that last ran: "
+                "give every process the same HYPHA_SECRET_KEY."
+            )
 
 
 def _fingerprint() -> str:
@@ -77,18 +92,3 @@ def _take_turn(link: BaseDatabaseWrapper) -> None:
     with link.cursor() as cursor:
         while cursor.execute("SELECT pg_try_advisory_lock(%s)", [MIGRATING]).fetchone() == (False,):
             time.sleep(0.02)
-
-
-@contextmanager
-def _own_connection() -> Iterator[BaseDatabaseWrapper]:
-    """Outside the pool, so that closing it drops its lock, and so that a failure to connect says why at once."""
-    with closing(connection.copy()) as link:
-        link.settings_dict["OPTIONS"].pop("pool", None)
-        try:
-            link.ensure_connection()
-        except OperationalError as error:
-            cause = " ".join(str(error).splitlines()[0].split())
-            raise StartError(
-                f"The database does not answer ({cause}): run `hypha up`, or check DATABASE_URL."
-            ) from None
-        yield link

@@ -62,7 +62,7 @@ async def _install(prefix: Path) -> None:
     packages = _locked() if (sys.platform, platform.machine()) == ("linux", "x86_64") else await _solved(channel)
     shutil.rmtree(prefix, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=home.CACHE) as scratch:
-        archives = await _download_all(channel, packages, Path(scratch))
+        archives = await download(channel, packages, Path(scratch))
         records = [await rattler.RepoDataRecord.from_package_archive(archive) for archive in archives]
         await rattler.install(records, prefix, cache_dir=Path(scratch, "unpacked"), show_progress=False)
 
@@ -83,7 +83,7 @@ async def _solved(channel: str) -> list[Package]:
     return [Package(f"{r.subdir}/{r.file_name}", (r.sha256 or b"").hex(), r.size or 0) for r in records]
 
 
-async def _download_all(channel: str, packages: list[Package], folder: Path) -> list[Path]:
+async def download(channel: str, packages: list[Package], folder: Path) -> list[Path]:
     import httpx
 
     progress = Progress(sum(package.size for package in packages))
@@ -94,7 +94,7 @@ async def _download_all(channel: str, packages: list[Package], folder: Path) -> 
         limits=httpx.Limits(max_connections=6),
     )
 
-    async def download(package: Package) -> Path:
+    async def fetch(package: Package) -> Path:
         content = bytearray()
         async with client.stream("GET", package.path) as response:
             if not response.is_success:
@@ -106,7 +106,7 @@ async def _download_all(channel: str, packages: list[Package], folder: Path) -> 
 
     try:
         async with client, asyncio.TaskGroup() as group:
-            downloads = [group.create_task(download(package)) for package in packages]
+            downloads = [group.create_task(fetch(package)) for package in packages]
     except* (httpx.HTTPError, StartError) as failures:
         first = failures.exceptions[0]
         raise first if isinstance(first, StartError) else _cannot_download(str(first) or "timed out") from None

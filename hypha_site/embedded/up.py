@@ -81,6 +81,8 @@ class Family:
                 if not home.is_free(home.port_of(server.name)):
                     home.forget_port_of(server.name)
             import_module("hypha_site.settings")
+        if os.environ.get("REDIS_URL", "").strip():
+            _check_external_redis()
 
     def _prepare(self) -> None:
         self.preparation.cue()
@@ -98,6 +100,16 @@ class Family:
             web.request("GET", "/api/v1/ready")
             return web.getresponse().status == 200
         return False
+
+
+def _check_external_redis() -> None:
+    import redis
+
+    try:
+        with redis.Redis.from_url(home.redis_url(), socket_connect_timeout=5, socket_timeout=5, retry=None) as client:
+            client.ping()
+    except (redis.RedisError, ValueError) as error:
+        raise StartError(f"Redis does not answer ({str(error).rstrip('.')}): check REDIS_URL.") from None
 
 
 def _port(text: str) -> int:

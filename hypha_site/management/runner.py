@@ -4,8 +4,11 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import execute_from_command_line
+from django.db import OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
+
+from hypha_site.home import StartError
 
 SERVING = ("web", "worker", "runserver")
 
@@ -15,7 +18,15 @@ def main(arguments: list[str]) -> None:
         # A pool answers a database that is down with a long wait and no cause.
         settings.DATABASES["default"]["OPTIONS"].pop("pool")
     connection_created.connect(_check_format_once)
-    execute_from_command_line(["hypha", *arguments])
+    try:
+        execute_from_command_line(["hypha", *arguments])
+    except OperationalError as error:
+        from hypha_site.storage import cause_of
+
+        if getattr(error.__cause__, "sqlstate", None):
+            raise
+        advice = "run `hypha up`, or check DATABASE_URL"
+        raise StartError(f"The database does not answer ({cause_of(error)}): {advice}.") from None
 
 
 def _check_format_once(connection: BaseDatabaseWrapper, **_: Any) -> None:

@@ -1,0 +1,194 @@
+"""Two web processes and three workers, each with a home of its own, on external servers and behind nginx."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import socket
+import ssl
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import psycopg
+import pytest
+import rattler
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from hypha_site import home
+from hypha_site.embedded.child import Child, stop
+from tests.installation import Installation, until
+
+EXAMPLE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
+NAME = "hypha.test"
+
+
+def find(program):
+    """The machine's own program, or else conda-forge's, so that `make test` needs no package manager."""
+    prefix = home.CACHE / "nginx-for-tests"
+    path = f"{os.environ['PATH']}:/usr/sbin:{prefix}/bin:{prefix}/sbin"
+    if not shutil.which(program, path=path):
+        records = asyncio.run(
+            rattler.solve(["conda-forge"], ["nginx"], virtual_packages=rattler.VirtualPackage.detect())
+        )
+        asyncio.run(rattler.install(records, prefix, show_progress=False))
+    return shutil.which(program, path=path)
+
+
+class Nginx(Child):
+    """The documented configuration, with only its addresses and certificate changed."""
+
+    def __init__(self, folder, port, web_ports):
+        super().__init__("nginx")
+        self.folder, self.port, self.web_ports = folder, port, web_ports
+
+    def start(self):
+        certificate = f"-keyout key.pem -out certificate.pem -subj /CN={NAME} -addext subjectAltName=DNS:{NAME}"
+        command = f"req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 {certificate}"
+        subprocess.run([find("openssl"), *command.split()], cwd=self.folder, check=True, capture_output=True)
+        site = re.sub(r":800(\d);", lambda found: f":{self.web_ports[int(found[1])]};", EXAMPLE.read_text())
+        site = site.replace("listen 443", f"listen 127.0.0.1:{self.port}").replace("/etc/ssl/hypha/", "")
+        scratch = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        alone = "daemon off; master_process off; pid pid; events {}"
+        (self.folder / "nginx.conf").write_text(f"{alone} http {{ access_log off; {scratch}\n{site} }}")
+        self._spawn([find("nginx"), "-p", str(self.folder), "-c", "nginx.conf", "-e", "stderr"])
+        until(lambda: not self.running or (self.folder / "pid").exists(), "nginx")
+
+
+class Fleet:
+    def __init__(self, stack, folder):
+        self.stack, self.folder, self.port = stack, folder, home.free_port()
+        self.url = f"https://{NAME}:{self.port}"
+        self.env = {
+            "DATABASE_URL": home.database_url().removesuffix("hypha") + "apart",
+            "REDIS_URL": home.redis_url().removesuffix("0") + "1",
+            "HYPHA_SECRET_KEY": home.secret_key(),
+            "HYPHA_URL": self.url,
+        }
+
+    def machine(self):
+        machine = Installation(env=self.env)
+        self.stack.callback(machine.close)
+        return machine
+
+    def start(self):
+        with psycopg.connect(home.database_url(), autocommit=True) as database:
+            database.execute("CREATE DATABASE apart")
+        self.admin, self.webs = self.machine(), [self.machine(), self.machine()]
+        for web in self.webs:
+            web.spawn("web", "--port", str(web.port))
+        until(lambda: all(web.output for web in self.webs), "the web processes to look at the empty database")
+        migrations = [self.admin.spawn("migrate", "--setup") for _ in range(3)]
+        self.workers = [self.admin.spawn("worker", *queue) for queue in ([], ["--queue=runs"], ["--queue=runs"])]
+        self.migration_statuses = [migration.wait() for migration in migrations]
+        until(lambda: all(web.ready() for web in self.webs), "the web processes")
+        until(lambda: self.admin.output.count("Working on") == 3, "the workers")
+
+
+@pytest.fixture(scope="module")
+def fleet(servers, tmp_path_factory):
+    with ExitStack() as stack:
+        fleet = Fleet(stack, tmp_path_factory.mktemp("nginx"))
+        fleet.start()
+        yield fleet
+
+
+@pytest.fixture(scope="module")
+def tls(fleet):
+    nginx = Nginx(fleet.folder, fleet.port, [web.port for web in fleet.webs])
+    nginx.start()
+    yield ssl.create_default_context(cafile=fleet.folder / "certificate.pem")
+    stop([nginx], seconds=5)
+
+
+@pytest.fixture(scope="module")
+def browser(fleet, tls):
+    """Signed in through nginx. The name is in no DNS, so only the connection goes to loopback."""
+
+    class ToLoopback(httpx.HTTPTransport):
+        def handle_request(self, request):
+            url = request.url.copy_with(host="127.0.0.1")
+            sent = httpx.Request(
+                request.method, url, headers=request.headers, stream=request.stream, extensions={"sni_hostname": NAME}
+            )
+            return super().handle_request(sent)
+
+    with httpx.Client(base_url=fleet.url, transport=ToLoopback(verify=tls), headers={"Origin": fleet.url}) as client:
+        token = client.get("/admin/login/").cookies["csrftoken"]
+        form = {"username": "owner", "password": fleet.admin.owner_password, "csrfmiddlewaretoken": token}
+        assert client.post("/admin/login/", data=form).status_code == 302
+        yield client
+
+
+def open_feed(fleet, tls, browser, origin):
+    return connect(
+        f"wss://{NAME}:{fleet.port}/ws/v1/feed",
+        sock=socket.create_connection(("127.0.0.1", fleet.port)),
+        ssl=tls,
+        origin=origin,
+        additional_headers={"Cookie": f"sessionid={browser.cookies['sessionid']}"},
+    )
+
+
+def test_migrations_that_start_together_take_turns(fleet):
+    assert fleet.migration_statuses == [0, 0, 0]
+    assert fleet.admin.output.count("Applying access.0001_initial") == 1
+    assert fleet.admin.output.count("Created the person") == 1
+
+
+def test_web_processes_wait_for_the_migration_and_keep_no_secrets_of_their_own(fleet):
+    for web in fleet.webs:
+        assert web.output.startswith("Waiting for `hypha migrate`")
+        assert not (web.home / "secrets").exists()
+
+
+def test_the_deployment_check_is_clean(fleet):
+    assert "no issues" in fleet.admin.command("check", "--deploy", "--fail-level", "WARNING")
+
+
+def test_a_sign_in_through_the_proxy_holds_on_every_web_process(browser):
+    pages = [browser.get("/admin/") for _ in range(4)]
+    assert [page.status_code for page in pages] == [200] * 4
+    assert pages[0].headers["Strict-Transport-Security"] == "max-age=31536000"
+    assert {cookie.name: cookie.secure for cookie in browser.cookies.jar} == {"csrftoken": True, "sessionid": True}
+
+
+def test_plain_http_goes_to_the_public_address_and_other_hosts_are_refused(fleet):
+    page = f"{fleet.webs[0].url}/admin/"
+    assert httpx.get(page, trust_env=False).headers["Location"] == f"{fleet.url}/admin/"
+    elsewhere = {"Host": "other.test", "X-Forwarded-Proto": "https"}
+    assert httpx.get(page, headers=elsewhere, trust_env=False).status_code == 400
+
+
+def test_sockets_through_the_proxy_hear_what_another_process_announces(fleet, tls, browser):
+    announce = "from access import feeds; feeds.announce('default', {'type': 'hello'}); input()"
+    with open_feed(fleet, tls, browser, fleet.url) as one, open_feed(fleet, tls, browser, fleet.url) as other:
+        shell = [*fleet.admin.program, "shell", "--no-imports", "--command", announce]
+        with subprocess.Popen(shell, env=fleet.admin.env, stdin=subprocess.PIPE) as announcer:
+            for feed in (one, other):
+                until(lambda feed=feed: json.loads(feed.recv(30)) == {"type": "hello"})
+            announcer.communicate(b"\n")
+    with pytest.raises(InvalidStatus, match="403"):
+        open_feed(fleet, tls, browser, "https://other.test")
+
+
+def test_a_process_with_another_secret_key_refuses_to_serve(fleet):
+    finished = fleet.machine().run("worker", env={"HYPHA_SECRET_KEY": ""}, timeout=60)
+    assert finished.returncode == 1
+    assert finished.stderr.endswith("give every process the same HYPHA_SECRET_KEY.\n")
+
+
+@pytest.mark.parametrize("command", ["up --port {port}", "key list"])
+def test_a_newer_format_is_refused_in_one_sentence(fleet, command):
+    machine = fleet.machine()
+    with psycopg.connect(fleet.env["DATABASE_URL"], autocommit=True) as database:
+        database.execute("INSERT INTO django_migrations (app, name, applied) VALUES ('access', '0999_later', now())")
+        finished = machine.run(*command.format(port=machine.port).split(), timeout=60)
+        database.execute("DELETE FROM django_migrations WHERE name = '0999_later'")
+    [sentence] = finished.stderr.splitlines()
+    assert finished.returncode == 1
+    assert sentence.startswith("A newer release of Hypha has changed this database's format")
+    assert not (machine.home / "postgres").exists()

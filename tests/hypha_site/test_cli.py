@@ -1,0 +1,33 @@
+from importlib.metadata import version
+
+import pytest
+from django.core.management import get_commands
+
+from hypha_site.cli import COMMANDS
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["--help"], "usage: hypha COMMAND"),
+        (["--version"], version("hypha-server")),
+        (["up", "--help"], "--port"),
+        (["env"], "DATABASE_URL=postgresql://"),
+    ],
+)
+def test_quick_commands_do_not_load_django(install, arguments, expected):
+    finished = install().run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert expected in finished.stdout
+    assert "hypha_site.cli" in finished.stderr
+    assert "django" not in finished.stderr
+
+
+def test_the_help_lists_only_commands_that_exist():
+    assert {name for name, command in COMMANDS.items() if not command.module} <= set(get_commands())
+
+
+def test_a_command_without_its_database_says_so_in_one_line(install):
+    finished = install().run("migrate")
+    [sentence] = finished.stderr.splitlines()
+    assert finished.returncode == 1
+    assert sentence.startswith("The database does not answer")
