@@ -42,7 +42,16 @@ def secret_key() -> str:
 
 
 def database_url() -> str:
-    return _given_url("DATABASE_URL", "postgresql", "postgres") or f"postgresql://hypha:{_address('postgres')}/hypha"
+    if not (given := _given_url("DATABASE_URL", "postgresql", "postgres")):
+        return f"postgresql://hypha:{_address('postgres')}/hypha"
+    import psycopg
+
+    try:
+        psycopg.conninfo.conninfo_to_dict(given)
+    except psycopg.ProgrammingError:
+        # libpq's own message would quote the password.
+        raise StartError("DATABASE_URL must have only known options, and %-escapes for a password's signs.") from None
+    return given
 
 
 def redis_url() -> str:

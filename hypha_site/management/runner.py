@@ -1,10 +1,10 @@
 """Runs a management command for `hypha`."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.core.management import execute_from_command_line
-from django.db import OperationalError
+from django.db import OperationalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
@@ -27,6 +27,9 @@ def main(arguments: list[str]) -> None:
             raise
         advice = "run `hypha up`, or check DATABASE_URL"
         raise StartError(f"The database does not answer ({cause_of(error)}): {advice}.") from None
+    finally:
+        # Left to the interpreter's exit, Python 3.13 waits 15 s for the pool's threads.
+        cast(Any, connections["default"]).close_pool()
 
 
 def _check_format_once(connection: BaseDatabaseWrapper, **_: Any) -> None:

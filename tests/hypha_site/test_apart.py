@@ -1,8 +1,10 @@
 """Two web processes and three workers, each with a home of its own, on external servers and behind nginx."""
 
 import asyncio
+import grp
 import json
 import os
+import pwd
 import re
 import shutil
 import socket
@@ -29,7 +31,7 @@ NAME = "hypha.test"
 def find(program):
     """The machine's own program, or else conda-forge's, so that `make test` needs no package manager."""
     prefix = home.CACHE / "nginx-for-tests"
-    path = f"{os.environ['PATH']}:/usr/sbin:{prefix}/bin:{prefix}/sbin"
+    path = f"{os.environ['PATH']}:/usr/sbin:{prefix}/sbin:{prefix}/bin"
     if not shutil.which(program, path=path):
         records = asyncio.run(
             rattler.solve(["conda-forge"], ["nginx"], virtual_packages=rattler.VirtualPackage.detect())
@@ -52,7 +54,8 @@ class Nginx(Child):
         site = re.sub(r":800(\d);", lambda found: f":{self.web_ports[int(found[1])]};", EXAMPLE.read_text())
         site = site.replace("listen 443", f"listen 127.0.0.1:{self.port}").replace("/etc/ssl/hypha/", "")
         scratch = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        alone = "daemon off; master_process off; pid pid; events {}"
+        account = f"user {pwd.getpwuid(0).pw_name} {grp.getgrgid(0).gr_name};" if os.geteuid() == 0 else ""
+        alone = f"{account} daemon off; master_process off; pid pid; events {{}}"
         (self.folder / "nginx.conf").write_text(f"{alone} http {{ access_log off; {scratch}\n{site} }}")
         self._spawn([find("nginx"), "-p", str(self.folder), "-c", "nginx.conf", "-e", "stderr"])
         until(lambda: not self.running or (self.folder / "pid").exists(), "nginx")

@@ -40,6 +40,7 @@ def test_with_everything_in_the_environment_no_home_is_needed(fresh, monkeypatch
     ("variable", "value", "read"),
     [
         ("DATABASE_URL", "mysql://me:hunter2@db/hypha", home.database_url),
+        ("DATABASE_URL", "postgresql://me:hunter2%@db/hypha", home.database_url),
         ("REDIS_URL", "hunter2@cache:6379", home.redis_url),
         ("HYPHA_URL", "hypha.example.com", home.public_url),
         ("HYPHA_URL", "https://example.com/hypha", home.public_url),
