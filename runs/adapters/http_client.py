@@ -1,6 +1,7 @@
 """Sends a tool's request once, and says what the answer, or the lack of one, means."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -9,23 +10,15 @@ from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientSess
 from yarl import URL
 
 from domainpacks.spec import Tool
-from hypha_core import jsontext
 from hypha_core.jsontext import Json
 from hypha_infra import background
 from runs.adapters.base import MAX_RESULT_BYTES, Failure
 from runs.adapters.network import CONNECT_SECONDS, IDLE_SECONDS, excerpt, proxy_for, retry_after
+from runs.adapters.outcomes import STATUS_FAULTS, as_result, broke, patience, too_long
 from runs.harness.messages import FaultKind
 
-STATUS_FAULTS = {
-    401: FaultKind.CONFIGURATION,
-    408: FaultKind.UNAVAILABLE,
-    429: FaultKind.UNAVAILABLE,
-    502: FaultKind.UNKNOWN,
-    503: FaultKind.UNAVAILABLE,
-    504: FaultKind.UNKNOWN,
-}
 _NOT_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
-_LOST = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_LOST = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, zlib.error)
 # A longer body is parsed off the shared loop.
 _QUICK_BYTES = 64 << 10
 
@@ -33,7 +26,7 @@ _QUICK_BYTES = 64 << 10
 class Client:
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         self.url = str(URL(url)).rstrip("/")
-        self.headers = {"User-Agent": "Hypha", **headers}
+        self.headers = {"User-Agent": "Hypha", "Accept-Encoding": "gzip", **headers}
         self.proxy = proxy_for(url)
         self.sessions: dict[bool, ClientSession] = {}
 
@@ -41,9 +34,7 @@ class Client:
         # A server may close a kept connection just as a request leaves, and then nobody knows whether it arrived.
         # A call that cannot simply be repeated therefore gets a new connection.
         session = self._session(kept=tool.reads_only or tool.idempotent)
-        # Just ahead of the driver, which at its own deadline would not know how far the call got.
-        seconds = tool.timeout - min(0.25, tool.timeout / 10)
-        async with self._answer(session, method, target, headers, body, seconds) as response:
+        async with self._answer(session, method, target, headers, body, patience(tool)) as response:
             if not 200 <= response.status < 300:
                 raise await _refusal(response, reads_only=tool.reads_only)
             return await _result(response, reads_only=tool.reads_only)
@@ -74,7 +65,11 @@ class Client:
         if kept not in self.sessions:
             idle = IDLE_SECONDS if kept else None
             connector = aiohttp.TCPConnector(limit=0, force_close=not kept, keepalive_timeout=idle)
-            session = ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), middlewares=[_only_once])
+            jar = aiohttp.DummyCookieJar()
+            # aiohttp's own decoding would raise at an encoding that it lacks, before the status could be seen.
+            session = ClientSession(
+                connector=connector, cookie_jar=jar, middlewares=[_only_once], auto_decompress=False
+            )
             self.sessions[kept] = session
             background.at_exit(session.close)
         return self.sessions[kept]
@@ -103,8 +98,7 @@ def _describe(error: Exception) -> str:
 
 
 async def _refusal(response: ClientResponse, *, reads_only: bool) -> Failure:
-    # A server that broke partway through a write may have done some of it.
-    otherwise = FaultKind.UNKNOWN if response.status >= 500 and not reads_only else FaultKind.REFUSED
+    otherwise = broke(reads_only=reads_only) if response.status >= 500 else FaultKind.REFUSED
     said = ""
     with suppress(*_LOST):
         said = excerpt(_text(await _read(response, _QUICK_BYTES), response))
@@ -114,26 +108,26 @@ async def _refusal(response: ClientResponse, *, reads_only: bool) -> Failure:
 
 
 async def _result(response: ClientResponse, *, reads_only: bool) -> Json:
-    """A write that succeeded has a result whatever its body, so that it is never taken for undone."""
     try:
         body = await _read(response, MAX_RESULT_BYTES)
     except _LOST:
         if reads_only:
             raise
-        return f"The call succeeded (HTTP {response.status}), but its answer could not be read."
+        return "The call succeeded, but its answer could not be read."
     if len(body) > MAX_RESULT_BYTES:
-        too_long = f"answer is longer than {MAX_RESULT_BYTES >> 20} MiB."
-        if reads_only:
-            raise Failure(FaultKind.REFUSED, f"The {too_long}")
-        return f"The call succeeded (HTTP {response.status}), but its {too_long}"
+        return too_long(reads_only=reads_only)
     return _parse(body, response) if len(body) < _QUICK_BYTES else await asyncio.to_thread(_parse, body, response)
 
 
 async def _read(response: ClientResponse, limit: int) -> bytearray:
-    """Stops once past the limit. aiohttp inflates a compressed body only as fast as it is read."""
-    body = bytearray()
-    while len(body) <= limit and (piece := await response.content.readany()):
-        body += piece
+    """Stops reading, and inflating, once past the limit."""
+    plain = response.headers.get("Content-Encoding", "identity").lower() == "identity"
+    body, inflater, received = bytearray(), zlib.decompressobj(32 + zlib.MAX_WBITS), 0
+    while len(body) <= limit and received <= 2 * limit and (piece := await response.content.readany()):
+        received += len(piece)
+        body += piece if plain else inflater.decompress(piece, limit + 1 - len(body))
+    if received and not plain and len(body) <= limit and not inflater.eof:
+        raise zlib.error("the compressed body is incomplete")
     return body
 
 
@@ -144,8 +138,4 @@ def _text(body: bytearray, response: ClientResponse) -> str:
 
 
 def _parse(body: bytearray, response: ClientResponse) -> Json:
-    text = _text(body, response)
-    if response.content_type.endswith("json") or text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError):
-            return jsontext.loads(text)
-    return text
+    return as_result(_text(body, response), is_json=response.content_type.endswith("json"))

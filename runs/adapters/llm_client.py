@@ -22,7 +22,8 @@ from runs.adapters import llm_history, llm_prices
 from runs.adapters.base import Failure, ModelRequest
 from runs.adapters.llm import ApiModel
 from runs.adapters.llm_providers import BUILDERS
-from runs.adapters.network import CONNECT_SECONDS, IDLE_SECONDS, excerpt, proxy_for
+from runs.adapters.network import CONNECT_SECONDS, excerpt, failure_behind
+from runs.adapters.transport import pooled
 from runs.harness.messages import Call, FaultKind, Prompt, Reply, Usage
 
 # The first that fits. Whatever else goes wrong may work later, and asking a model again does no harm.
@@ -86,9 +87,15 @@ class Client:
 
 
 def _http_client(table: ApiModel) -> httpx2.AsyncClient:
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=IDLE_SECONDS)
-    transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=proxy_for(table.address))
-    return httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(table.timeout, connect=CONNECT_SECONDS))
+    transport = pooled(table.address)
+    timeout = httpx2.Timeout(table.timeout, connect=CONNECT_SECONDS)
+    return httpx2.AsyncClient(transport=transport, timeout=timeout, event_hooks={"response": [_refuse_a_redirect]})
+
+
+async def _refuse_a_redirect(response: httpx2.Response) -> None:
+    """Following it would take the key elsewhere, and the SDKs would report it as a passing fault."""
+    if response.is_redirect:
+        raise Failure(FaultKind.CONFIGURATION, f"The model's base_url redirects (HTTP {response.status_code}).")
 
 
 def _settings(table: ApiModel) -> ModelSettings:
@@ -125,17 +132,22 @@ def _require_an_end(response: ModelResponse) -> None:
 
 
 def _as_failure(error: Exception) -> Failure:
-    status = error.status_code if isinstance(error, errors.ModelHTTPError) else None
-    kind = next((kind for category, kind in ERROR_FAULTS if isinstance(error, category)), None)
-    if status and kind in (None, FaultKind.REFUSED):
-        kind = STATUS_FAULTS.get(status, FaultKind.REFUSED if 400 <= status < 500 else kind)
     wait = error.retry_after if isinstance(error, errors.ModelAPIError) else None
-    return Failure(kind or FaultKind.UNAVAILABLE, excerpt(_describe(error)), wait or 0)
+    return failure_behind(error) or Failure(_kind(error), excerpt(_describe(error)), wait or 0)
+
+
+def _kind(error: Exception) -> FaultKind:
+    kind = next((kind for category, kind in ERROR_FAULTS if isinstance(error, category)), None)
+    if not isinstance(error, errors.ModelHTTPError) or kind not in (None, FaultKind.REFUSED):
+        return kind or FaultKind.UNAVAILABLE
+    if error.provider_error_type == "exceed_context_size_error":  # llama.cpp
+        return FaultKind.OVERFLOW
+    return STATUS_FAULTS.get(error.status_code, FaultKind.REFUSED if error.status_code < 500 else FaultKind.UNAVAILABLE)
 
 
 def _describe(error: Exception) -> str:
     if not isinstance(error, errors.ModelHTTPError):
-        return f"The model did not answer: {error or type(error).__name__}"
+        return f"The model did not answer: {str(error) or type(error).__name__}"
     said = error.body
     for name in ("error", "message"):
         said = said.get(name, said) if isinstance(said, dict) else said

@@ -33,16 +33,16 @@ def history(messages: Sequence[Message], provider: str, model: str) -> list[Mode
         if from_model:
             converted += [_response(message, provider, model) for message in group]
         else:
-            converted.append(ModelRequest([_request_part(message) for message in group]))
+            converted.append(ModelRequest([_request_part(message, provider) for message in group]))
     return converted
 
 
-def _request_part(message: Message) -> UserPromptPart | ToolReturnPart:
+def _request_part(message: Message, provider: str) -> UserPromptPart | ToolReturnPart:
     if message.role == "user":
         return UserPromptPart(message.text)
-    return ToolReturnPart(
-        message.tool, message.text, message.call_ids[0], outcome="failed" if message.failed else "success"
-    )
+    # Anthropic refuses an empty text block. No blocks are sent to it as an empty result.
+    content: str | list[str] = [] if provider == "anthropic" and not message.text else message.text
+    return ToolReturnPart(message.tool, content, message.call_ids[0], outcome="failed" if message.failed else "success")
 
 
 def _response(message: Message, provider: str, model: str) -> ModelResponse:

@@ -1,12 +1,15 @@
 """Each provider's SDK, set never to retry, so that every attempt is an Event. Only the one in use is imported."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import httpx2
 from pydantic_ai.models import Model
 
 from runs.adapters.llm import ApiModel
+
+_COMPATIBLE_HEADERS = {"accept", "accept-encoding", "content-length", "content-type", "host", "user-agent"}
 
 
 def _compatible(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
@@ -18,7 +21,8 @@ def _compatible(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
         table.provider, base_url=table.address, api_key=table.api_key(), http_client=http
     )
     provider.client.max_retries = 0
-    provider.client.chat.completions  # noqa: B018  The SDK imports on first use.
+    http.event_hooks["request"].append(partial(_own_headers_only, table.api_key()))
+    _send_as_given(provider.client.chat.completions, "messages")
     # Without a finish reason, a stream that was cut would pass for a whole reply.
     profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
     extra_body = getattr(table, "extra_body", None)
@@ -32,10 +36,29 @@ def _openai(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
 
     provider = OpenAIProvider(base_url=table.address, api_key=table.api_key(), http_client=http)
     provider.client.max_retries = 0
-    provider.client.responses  # noqa: B018
+    _send_as_given(provider.client.responses, "input")
     # The Responses API keeps conversations unless told not to, and an erasure could not reach them there.
     settings = OpenAIResponsesModelSettings(openai_store=False)
     return OpenAIResponsesModel(table.model, provider=provider, settings=settings)
+
+
+async def _own_headers_only(key: str | None, request: httpx2.Request) -> None:
+    """The SDK adds the account and the headers that the environment names for OpenAI itself."""
+    for name in set(request.headers) - _COMPATIBLE_HEADERS:
+        del request.headers[name]
+    if key:
+        request.headers["Authorization"] = f"Bearer {key}"
+
+
+def _send_as_given(resource: Any, history: str) -> None:
+    """The SDK walks each message and tool by its type hints and changes nothing, for a third of a call's CPU time."""
+    create = resource.create
+
+    def quicker(*, extra_body: dict[str, Any] | None = None, **arguments: Any) -> Any:
+        large = {name: arguments[name] for name in (history, "tools") if isinstance(arguments.get(name), list)}
+        return create(**arguments | dict.fromkeys(large, ()), extra_body=large | (extra_body or {}))
+
+    resource.create = quicker
 
 
 def _anthropic(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
@@ -44,7 +67,7 @@ def _anthropic(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     client = AsyncAnthropic(base_url=table.address, api_key=table.api_key(), http_client=http, max_retries=0)
-    client.beta.messages  # noqa: B018
+    client.beta.messages  # noqa: B018  The SDK imports on first use, which must not be on the shared loop.
     return AnthropicModel(table.model, provider=AnthropicProvider(anthropic_client=client))
 
 

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, Field
 
 from hypha_core.redaction import mask_secrets
 from hypha_infra.deployment import SECRETS, Section, secret_from
+from runs.adapters.base import Failure
 
 CONNECT_SECONDS = 10
 # Below the five seconds after which uvicorn, Node and Apache close an idle connection.
@@ -85,6 +86,13 @@ def retry_after(header: str | None) -> float:
     with suppress(ValueError, OverflowError):
         return max(0, parsedate_to_datetime(header or "").timestamp() - time.time())
     return 0
+
+
+def failure_behind(error: BaseException | None) -> Failure | None:
+    """A Failure that one of our hooks raised inside an SDK, which then wrapped it."""
+    while error and not isinstance(error, Failure):
+        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    return error if isinstance(error, Failure) else None
 
 
 def excerpt(text: str) -> str:

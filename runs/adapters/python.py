@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -36,13 +37,24 @@ class PythonConnection(Connection):
             return background.start(_await(function, arguments))
         return threads.submit(_call, function, arguments)
 
+    def check(self) -> Future[str]:
+        return threads.submit(lambda: f"The module {_load(self.folder, self.module).__name__} loads.")
 
-@cache
-def _find(folder: Path, module: str, name: str) -> tuple[Callable[..., Any], bool]:
+
+def _load(folder: Path, module: str) -> ModuleType:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
-        function = getattr(import_module(module), name)
+        return import_module(module)
+    except (Exception, SystemExit) as error:
+        raise Failure(FaultKind.CONFIGURATION, f"{module} cannot be loaded: {error!r}") from None
+
+
+@cache
+def _find(folder: Path, module: str, name: str) -> tuple[Callable[..., Any], bool]:
+    loaded = _load(folder, module)
+    try:
+        function = getattr(loaded, name)
         return function, EFFECT_PARAMETER in inspect.signature(function).parameters
     except Exception as error:
         raise Failure(FaultKind.CONFIGURATION, f"{module}.{name} cannot be loaded: {error!r}") from None

@@ -58,6 +58,15 @@ class ScriptedModel(Model):
             request.show(reply.text)
         return background.finished(reply)
 
+    def check(self) -> Future[str]:
+        return background.start(self._count())
+
+    async def _count(self) -> str:
+        try:
+            return f"The script has {len(self._replies())} replies."
+        except ValueError as error:
+            raise Failure(FaultKind.CONFIGURATION, str(error)) from None
+
     async def _speak(self, reply: Reply, request: ModelRequest) -> Reply:
         words = re.findall(r"\s*\S+\s*", reply.text) or [""]
         for word in words:

@@ -1,0 +1,11 @@
+"""The connections that the providers' and MCP's SDKs send through."""
+
+import httpx2
+
+from runs.adapters.network import IDLE_SECONDS, proxy_for
+
+
+def pooled(url: str) -> httpx2.AsyncHTTPTransport:
+    """No call waits for another's connection."""
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=IDLE_SECONDS)
+    return httpx2.AsyncHTTPTransport(limits=limits, proxy=proxy_for(url))
