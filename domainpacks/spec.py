@@ -191,3 +191,7 @@ class PackSpec(Part):
     skills: list[Skill] = []
     files: bool = Field(False, description="Give the agent a workspace of files for each session.")
     workflow: Workflow | None = None
+
+    @property
+    def states(self) -> dict[str, WorkflowState]:
+        return self.workflow.states if self.workflow else {}
