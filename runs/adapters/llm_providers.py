@@ -1,5 +1,6 @@
 """Each provider's SDK, set never to retry, so that every attempt is an Event. Only the one in use is imported."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -23,8 +24,12 @@ def _compatible(table: ApiModel, http: httpx2.AsyncClient) -> Model[Any]:
     provider.client.max_retries = 0
     http.event_hooks["request"].append(partial(_own_headers_only, table.api_key()))
     _send_as_given(provider.client.chat.completions, "messages")
-    # Without a finish reason, a stream that was cut would pass for a whole reply.
-    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+    profile = OpenAIModelProfile(
+        # Without a finish reason, a stream that was cut would pass for a whole reply.
+        openai_chat_streaming_requires_finish_reason=True,
+        # Ollama reads only `max_tokens`, which OpenAI's reasoning models refuse, behind a gateway too.
+        openai_chat_supports_max_completion_tokens=bool(re.match(r"(openai/)?(gpt-[5-9]|o\d)", table.model)),
+    )
     extra_body = getattr(table, "extra_body", None)
     settings = OpenAIChatModelSettings(extra_body=extra_body) if extra_body else None
     return OpenAIChatModel(table.model, provider=provider, profile=profile, settings=settings)

@@ -36,7 +36,7 @@ def header_secret(variable: str) -> str:
     value = secret_from(variable).strip()
     if not (value and value.isascii() and value.isprintable()):
         raise ValueError(f"the environment variable {variable} must hold one line of ASCII text")
-    SECRETS.update((value, value.split(" ", 1)[-1]))
+    SECRETS.update((value, re.sub(r"(?i)^(basic|bearer|token) +", "", value)))
     return value
 
 
@@ -97,5 +97,5 @@ def failure_behind(error: BaseException | None) -> Failure | None:
 
 def excerpt(text: str) -> str:
     """The start of another party's error. Masked first, since half a secret would not be recognised later."""
-    masked = mask_secrets(text, SECRETS).strip()
+    masked: str = mask_secrets(text, SECRETS).strip()
     return masked if len(masked) <= EXCERPT_CHARS else masked[:EXCERPT_CHARS] + "…"

@@ -1,4 +1,6 @@
 import gzip
+import ssl
+import subprocess
 import threading
 import tracemalloc
 from contextlib import suppress
@@ -163,6 +165,17 @@ def test_reads_share_a_connection_but_no_cookies_and_writes_never_meet_a_stale_o
     ports = [sent.port for sent in server.received]
     assert (ports[0] == ports[1], len(set(ports))) == (True, 3)
     assert [sent.headers["Cookie"] for sent in server.received] == [None] * 4
+
+
+def test_a_certificate_that_is_not_trusted_stops_the_call(server, tmp_path):
+    both = tmp_path / "key-and-certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=shop"
+    subprocess.run([*request.split(), "-keyout", both, "-out", both], check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(both)
+    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), ("", 0))
+    failed = fault(HttpConnection(url=server.url.replace("http", "https")).start, WRITE)
+    assert (failed.kind, server.received) == ("configuration", [])
 
 
 def test_a_proxy_is_used_except_for_loopback(server, monkeypatch):

@@ -96,7 +96,10 @@ def test_text_streams_and_calls_arrive_beside_it(model, speak, server):
 
 
 def test_history_reaches_a_compatible_server_unchanged(make, server):
-    ask(make("openai-compatible", temperature=0, top_p=0.5, seed=7, extra_body={"top_k": 3}), HISTORY)
+    ask(
+        make("openai-compatible", temperature=0, top_p=0.5, seed=7, max_output_tokens=9, extra_body={"top_k": 3}),
+        HISTORY,
+    )
     sent = server.received[0].json
     calls = [
         {"id": f"aaaaaaaa{n}", "type": "function", "function": {"name": "refund", "arguments": arguments}}
@@ -110,7 +113,13 @@ def test_history_reaches_a_compatible_server_unchanged(make, server):
         {"role": "tool", "tool_call_id": "aaaaaaaa2", "content": '{"error":"No order"}'},
     ]
     assert sent["tools"][0]["function"] == {"name": "refund", "description": "Refund an order.", "parameters": SCHEMA}
-    assert [sent[name] for name in ("temperature", "top_p", "seed", "top_k")] == [0, 0.5, 7, 3]
+    assert [sent[name] for name in ("temperature", "top_p", "seed", "top_k", "max_tokens")] == [0, 0.5, 7, 3, 9]
+
+
+def test_a_reasoning_model_behind_a_gateway_gets_its_own_name_for_the_limit(make, server):
+    model = make("openai-compatible", model="gpt-5", max_output_tokens=9, context_window=99)
+    assert (model.prompt_budget(), ask(model).text) == (90, "OK")
+    assert (server.received[0].json["max_completion_tokens"], "max_tokens" in server.received[0].json) == (9, False)
 
 
 def test_history_reaches_openai_which_is_told_to_store_nothing(make, server):
@@ -201,6 +210,18 @@ def test_another_model_is_not_sent_what_was_carried(make, server, provider, opti
     ask(make(provider, **options), after(reply))
     sent = server.received[1].body.decode()
     assert ("On it." in sent, SIGNATURE in sent, THOUGHT in sent) == (True, False, False)
+
+
+def test_a_thinking_block_bound_to_other_instructions_is_dropped_by_anthropic(make, server):
+    model = make("anthropic", model="claude-sonnet-5-5")
+    server.answer = stream(wire.anthropic("On it.", calls=1, thinking=True))
+    history = after(ask(model))
+    stale = answer(anthropic_error("invalid_request_error", "The block is bound to a different conversation."), 400)
+    answers = iter([stale, stream(wire.anthropic("Done."))])
+    server.answer = lambda handler: next(answers)(handler)
+    with pytest.warns(Warning, match="replayed thinking block"):
+        assert ask(model, history).text == "Done."
+    assert [b"drop_block" in request.body for request in server.received] == [False, False, True]
 
 
 def test_reasoning_in_tags_is_neither_text_nor_carried(make, server):
