@@ -66,15 +66,19 @@ class Endpoint(APIView):
         return problem_response(as_problem(exc))
 
     def page(self, rows: QuerySet[M], query: PageQuery | SeqQuery, show: Callable[[M], W], by: str = "-id") -> Page[W]:
-        """One page after the cursor. `by` is a unique field, so any page costs the same."""
+        found, following = self.window(rows, query, by)
+        return Page(results=[show(row) for row in found], next=following)
+
+    def window(self, rows: QuerySet[M], query: PageQuery | SeqQuery, by: str = "-id") -> tuple[list[M], str | None]:
+        """The rows after the cursor, and the next page's URL. `by` is a unique field, so any page costs the same."""
         field = by.lstrip("-")
         if query.after:
             rows = rows.filter(**{f"{field}__{'lt' if by.startswith('-') else 'gt'}": query.after})
         found = list(rows.order_by(by)[: query.limit + 1])
-        following = None
-        if len(found) > query.limit:
-            following = replace_query_param(self.request.build_absolute_uri(), "after", getattr(found[-2], field))
-        return Page(results=[show(row) for row in found[: query.limit]], next=following)
+        return found[: query.limit], self.after(getattr(found[-2], field)) if len(found) > query.limit else None
+
+    def after(self, cursor: object) -> str:
+        return replace_query_param(self.request.build_absolute_uri(), "after", str(cursor))
 
 
 def operation(

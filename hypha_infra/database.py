@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.db import connection
 
@@ -23,6 +23,12 @@ def release() -> None:
     """Hand this thread's connection back to the pool, unless a transaction needs it."""
     if not connection.in_atomic_block:
         connection.close()
+
+
+def start_afresh() -> None:
+    """After a database error. If the server has restarted, every connection in the pool is as dead as this one."""
+    release()
+    cast(Any, connection).pool.check()
 
 
 async def in_thread(work: Callable[..., T], *arguments: Any) -> T:

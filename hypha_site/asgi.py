@@ -13,6 +13,7 @@ _wsgi: Any = get_wsgi_application()
 
 from hypha_site import urls  # noqa: E402
 from hypha_site.bodies import WholeBodies  # noqa: E402
+from runs.waiting import WaitingForRuns  # noqa: E402
 
 
 async def _refuse(scope: Any, receive: Any, send: Any) -> None:
@@ -23,4 +24,6 @@ async def _refuse(scope: Any, receive: Any, send: Any) -> None:
 _django = WSGIMiddleware(_wsgi, workers=8)
 _sockets = [path("ws/v1/", cast(Any, URLRouter(urls.sockets))), re_path("", cast(Any, _refuse))]
 
-application = ProtocolTypeRouter({"http": WholeBodies(_django), "websocket": URLRouter(_sockets), "lifespan": _django})
+application = ProtocolTypeRouter(
+    {"http": WholeBodies(WaitingForRuns(_django)), "websocket": URLRouter(_sockets), "lifespan": _django}
+)

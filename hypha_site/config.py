@@ -9,6 +9,6 @@ from runs.config import Connections, Models, Workers
 
 class Deployment(Section):
     models: Models = Field({}, validate_default=True)
-    connections: Connections = {}
+    connections: Connections = Field({}, validate_default=True)
     workers: Workers = Workers()
     rate_limits: RateLimits = RateLimits()

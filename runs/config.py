@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PositiveFloat
 
+from domainpacks import bundled
 from hypha_infra.deployment import Section, plugin
 from runs.adapters.base import Connection, Model
 
@@ -20,10 +21,16 @@ def _with_default_model(tables: Any) -> Any:
     return {**tables, "default": {"provider": provider, "model": model}}
 
 
+def _with_samples(tables: Any) -> Any:
+    return {**bundled.CONNECTIONS, **tables} if isinstance(tables, dict) else tables
+
+
 Models = Annotated[
     dict[str, Annotated[Model, plugin("hypha.models", "provider")]], BeforeValidator(_with_default_model)
 ]
-Connections = dict[str, Annotated[Connection, plugin("hypha.connections", "kind")]]
+Connections = Annotated[
+    dict[str, Annotated[Connection, plugin("hypha.connections", "kind")]], BeforeValidator(_with_samples)
+]
 
 
 class Workers(Section):

@@ -1,4 +1,31 @@
 from typing import Any
 
-api: list[Any] = []
-sockets: list[Any] = []
+from django.urls import path
+
+from access.sockets import FeedConsumer
+from runs.api import approvals, controls, runs, sessions
+from runs.presenting import run_feed
+
+api: list[Any] = [
+    path("sessions/<uuid:session_id>/runs", runs.SessionRuns.as_view()),
+    path("runs/<uuid:run_id>", runs.OneRun.as_view()),
+    path("runs", runs.Runs.as_view()),
+    path("runs/<uuid:run_id>/events", runs.Events.as_view()),
+    path("runs/<uuid:run_id>/cancel", runs.Cancel.as_view()),
+    path("runs/<uuid:run_id>/signals", runs.Signals.as_view()),
+    path("runs/<uuid:run_id>/transitions", runs.Transitions.as_view()),
+    path("runs/<uuid:run_id>/replay", runs.Replay.as_view()),
+    path("runs/<uuid:run_id>/chain", runs.Chain.as_view()),
+    path("runs/<uuid:run_id>/prompts/<int:step>", runs.Prompts.as_view()),
+    path("sessions", sessions.Sessions.as_view()),
+    path("sessions/<uuid:session_id>", sessions.OneSession.as_view()),
+    path("sessions/<uuid:session_id>/artifacts", sessions.SessionArtifacts.as_view()),
+    path("artifacts/<uuid:artifact_id>/content", sessions.ArtifactContent.as_view()),
+    path("approvals", approvals.Approvals.as_view()),
+    path("approvals/<uuid:approval_id>", approvals.OneApproval.as_view()),
+    path("approvals/<uuid:approval_id>/decision", approvals.ApprovalDecision.as_view()),
+    path("schedules", controls.Schedules.as_view()),
+    path("schedules/<uuid:schedule_id>", controls.OneSchedule.as_view()),
+    path("tool-switches", controls.ToolSwitches.as_view()),
+]
+sockets: list[Any] = [path("runs/<uuid:run_id>", FeedConsumer.as_asgi(source=run_feed))]

@@ -4,6 +4,7 @@ from access import people
 from access.commands import ActionCommand
 from access.models import Person
 from access.principals import DEFAULT_TENANT, Principal, Role
+from domainpacks import bundled, loader, publishing
 
 
 class Command(ActionCommand):
@@ -14,3 +15,5 @@ class Command(ActionCommand):
             password = people.add(Principal.system(DEFAULT_TENANT), "owner", [Role.OWNER])
             self.stdout.write(f"Created the person `owner` with the password {password}")
             self.stdout.write("It is shown once; `hypha person reset owner` makes another.")
+        for folder in bundled.folders():
+            publishing.publish(Principal.system(DEFAULT_TENANT), loader.load(folder))

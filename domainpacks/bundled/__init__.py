@@ -1,0 +1,18 @@
+"""The packs that come with Hypha. Each is a folder here, named for its id."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+CONNECTIONS = {"sample-shop": {"kind": "python", "module": "domainpacks.bundled.shop"}}
+# Slow enough to watch the words arrive.
+REHEARSAL_SECONDS = 0.3
+
+
+def folders() -> list[Path]:
+    return sorted(pack.parent for pack in FOLDER.glob("*/pack.yaml"))
+
+
+def rehearsal(pack_id: str) -> Path | None:
+    """The script that stands in for a model, if this is a bundled pack that has one."""
+    script = FOLDER / pack_id / "rehearsal.json"
+    return script if script.exists() else None

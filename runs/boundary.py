@@ -1,0 +1,129 @@
+"""The one way out for an effect: intent, act, receipt. The harness has validated and policed the call by now."""
+
+import time
+from concurrent.futures import Future
+
+from django.conf import settings
+
+from domainpacks import builtins
+from domainpacks.spec import Tool
+from hypha_core import jsontext
+from hypha_core.jsontext import Json
+from hypha_core.redaction import mask_path, mask_secrets
+from hypha_infra.deployment import SECRETS
+from runs import artifacts, builtin_tools, flights, reasoning
+from runs.adapters.base import MAX_RESULT_BYTES, Effect, Failure
+from runs.flights import Flight
+from runs.harness import events as e
+from runs.harness.messages import Fault, FaultKind
+from runs.harness.state import OpenCall, Stage
+from runs.journal import Journal
+from runs.leases import Lease
+
+# A read goes ahead on what the last commit saw of switches and cancellation, if that is no older than this.
+FRESH_SECONDS = 0.1
+# A cancelled write gets this long to bring its receipt, since giving it up leaves its outcome unknown.
+GRACE_SECONDS = 2
+
+
+def perform(lease: Lease) -> None:
+    """Send the calls that the harness has started, and record how each ends. Nothing is in flight afterwards."""
+    journal, flying = lease.journal, dict[int, Flight[Json]]()
+    writes = any(call.writes for call in journal.state.at_stage(Stage.SENT))
+    if writes or time.monotonic() - journal.conditions.seen_at > FRESH_SECONDS:
+        _commit_intent(lease)
+    while not lease.cancelled_by:
+        for call in journal.state.at_stage(Stage.SENT):
+            if call.number not in flying:
+                flying[call.number] = _send(lease, call)
+        flights.wait(lease, flying.values(), stop=lambda: lease.cancelled_by)
+        _land(journal, flying)
+        if not flying:
+            return
+    _interrupt(lease, flying, grace=GRACE_SECONDS if writes else 0)
+
+
+def _commit_intent(lease: Lease) -> None:
+    """A process that was frozen in its commit may have lost the run since, so it asks the fence again."""
+    while True:
+        asked_at = time.monotonic()
+        lease.commit()
+        if time.monotonic() - asked_at < settings.HYPHA.workers.lease_seconds / 2:
+            return
+
+
+def _send(lease: Lease, call: OpenCall) -> Flight[Json]:
+    journal = lease.journal
+    tool, run, state = journal.pack.tools[call.call.tool], journal.run, journal.state
+    key = state.idempotency_key(call.number)
+    effect = Effect(tool, call.call.arguments, key, run.tenant, state.user_id, str(run.session_id), str(run.id))
+    # The run's time limit may cut a read short. A write keeps its whole deadline, or its outcome would be in doubt.
+    bound = call.purpose in (e.Purpose.MODEL, e.Purpose.WORKFLOW) and not call.writes
+    seconds = min(tool.timeout, reasoning.seconds_left(journal)) if bound else tool.timeout
+    return Flight(lease, f"connection {tool.connection}", seconds, lambda: _start(journal, effect))
+
+
+def _start(journal: Journal, effect: Effect) -> Future[Json]:
+    tool = effect.tool
+    if tool.name in journal.conditions.switched_off:
+        raise Failure(FaultKind.REFUSED, "The call was not made: an operator has switched this tool off.")
+    if tool.connection == builtins.CONNECTION:
+        return builtin_tools.start(journal, effect, _result_limit(journal))
+    if tool.connection not in settings.HYPHA.connections:
+        raise Failure(FaultKind.CONFIGURATION, f"hypha.toml has no connection called {tool.connection}.")
+    return settings.HYPHA.connections[tool.connection].start(effect)
+
+
+def _land(journal: Journal, flying: dict[int, Flight[Json]]) -> None:
+    for number in [number for number, flight in flying.items() if flight.over]:
+        journal.record(_receipt(journal, journal.state.numbered(number), flying.pop(number).land()))
+
+
+def _interrupt(lease: Lease, flying: dict[int, Flight[Json]], grace: float) -> None:
+    if flying and grace:
+        for flight in flying.values():
+            flight.deadline = min(flight.deadline, time.monotonic() + grace)
+        flights.wait(lease, flying.values(), stop=lambda: False)
+    given_up = {number: flying.pop(number) for number in list(flying) if not flying[number].future.done()}
+    _land(lease.journal, flying)
+    for flight in given_up.values():
+        flight.future.cancel()
+    lease.cancel(abandoned=tuple(given_up))
+
+
+def _receipt(journal: Journal, call: OpenCall, result: Json | Fault) -> e.Event:
+    if isinstance(result, Fault) and result.kind is FaultKind.REFUSED:
+        return e.EffectFinished(call=call.number, result=result.message, failed=True)
+    if isinstance(result, Fault):
+        return e.EffectFailed(
+            call=call.number, kind=result.kind, message=result.message, retry_after=result.retry_after
+        )
+    result = redacted(journal.pack.tools[call.call.tool], result)
+    text, limit = jsontext.as_text(result), _result_limit(journal)
+    if len(text) <= (limit if call.purpose is e.Purpose.MODEL else MAX_RESULT_BYTES):
+        return e.EffectFinished(call=call.number, result=result)
+    start, artifact = artifacts.set_aside(journal.run.session_id, text[:MAX_RESULT_BYTES], limit)
+    return e.EffectFinished(call=call.number, result=start, artifact=artifact)
+
+
+def redacted(tool: Tool, result: object) -> Json:
+    """A result as it may be stored. The effect has happened, so there is always one."""
+    try:
+        # A path can only be followed in JSON, and some tools return theirs as text.
+        parses = tool.redact and isinstance(result, str) and result.lstrip()[:1] in ("{", "[")
+        cleaned = jsontext.loads(str(result)) if parses else jsontext.clean(result)
+        jsontext.dumps(cleaned)
+    except Exception as error:
+        return f"[The call succeeded, but its result cannot be stored: {type(error).__name__}.]"
+    for path in tool.redact:
+        cleaned = mask_path(cleaned, path.split("."))
+    return mask_secrets(cleaned, SECRETS)
+
+
+def _result_limit(journal: Journal) -> int:
+    """In characters. One result takes at most about a fifth of the model's window."""
+    model = reasoning.configured_model(journal)
+    budget = model and model.prompt_budget()
+    return (
+        min(journal.pack.limits.result_chars, max(budget * 3 // 5, 400)) if budget else journal.pack.limits.result_chars
+    )

@@ -1,0 +1,56 @@
+"""Drives a run for as long as it needs a worker. The harness says what is next; this only fetches it."""
+
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
+from uuid import UUID
+
+from runs import boundary, history, leases, reasoning
+from runs.harness import events as e
+from runs.harness.decide import Need, due, need
+from runs.harness.lifecycle import ENDINGS
+from runs.journal import LeaseLost
+from runs.leases import Lease
+
+log = logging.getLogger(__name__)
+
+
+def drive(run_id: UUID) -> None:
+    with leases.claim(run_id) as lease:
+        try:
+            if lease:
+                _drive(lease)
+        except LeaseLost:
+            log.warning("The run %s has another holder now.", run_id)
+
+
+def _drive(lease: Lease) -> None:
+    journal = lease.journal
+    _resume(lease)
+    while (needed := need(journal.state)) is not Need.REST and not leases.draining.is_set():
+        _FETCH[needed](lease)
+    lease.cancel()
+    lease.commit(and_release=True)
+    if journal.state.phase in ENDINGS:
+        history.keep(journal.run.session_id, journal.run.number, journal.state.conversation)
+
+
+def _resume(lease: Lease) -> None:
+    journal, due_at = lease.journal, due(lease.journal.state)
+    if lease.crashed:
+        journal.record(e.RunResumed(crashed=True))
+        # Stored at once, so that a run which keeps killing its worker is counted.
+        lease.commit()
+    elif need(journal.state) in (Need.MODEL, Need.EFFECTS) or (due_at and due_at <= datetime.now(UTC)):
+        journal.record(e.RunResumed())
+
+
+def _build_context(lease: Lease) -> None:
+    lease.journal.record(e.ContextBuilt())
+
+
+_FETCH: dict[Need, Callable[[Lease], None]] = {
+    Need.CONTEXT: _build_context,
+    Need.MODEL: reasoning.reason,
+    Need.EFFECTS: boundary.perform,
+}

@@ -1,0 +1,42 @@
+"""Which sessions and runs a principal may see. Every interface starts from these."""
+
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import Model, QuerySet
+
+from access.principals import Principal, Right
+from access.problems import not_found
+from runs.models import Approval, Run, Session
+
+M = TypeVar("M", bound=Model)
+
+
+def sessions(principal: Principal) -> QuerySet[Session]:
+    principal.require(Right.START_RUNS)
+    visible = Session.objects.filter(tenant=principal.tenant)
+    return visible if principal.user_id is None else visible.filter(user_id=principal.user_id)
+
+
+def runs(principal: Principal) -> QuerySet[Run]:
+    visible = Run.objects.filter(tenant=principal.tenant)
+    if not principal.may(Right.START_RUNS):
+        return visible.none()
+    return visible if principal.user_id is None else visible.filter(session__user_id=principal.user_id)
+
+
+def approvals(principal: Principal) -> QuerySet[Approval]:
+    principal.require(Right.OPERATE)
+    return Approval.objects.filter(tenant=principal.tenant)
+
+
+def sees_internals(principal: Principal) -> bool:
+    """Instructions, policy and what tools were given and gave back are not for the end user."""
+    return principal.user_id is None
+
+
+def one(rows: QuerySet[M], row_id: UUID) -> M:
+    found = list(rows.filter(pk=row_id)[:1])
+    if not found:
+        raise not_found(str(rows.model._meta.verbose_name))
+    return found[0]

@@ -1,0 +1,4 @@
+from runs.models.controls import Circuit, Schedule, ToolSwitch
+from runs.models.records import Approval, Artifact, Event, Run, Session
+
+__all__ = ["Approval", "Artifact", "Circuit", "Event", "Run", "Schedule", "Session", "ToolSwitch"]

@@ -1,0 +1,152 @@
+"""One model call: fit the prompt to the window, stream the reply to watchers, record how it ended."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from django.conf import settings
+
+from domainpacks import bundled
+from hypha_core.jsontext import clean, clean_text, dumps
+from hypha_infra import background, nudges
+from runs import flights
+from runs.adapters.base import Failure, Model, ModelRequest
+from runs.adapters.scripted import ScriptedModel
+from runs.flights import Flight
+from runs.harness import context
+from runs.harness import events as e
+from runs.harness.decide import model_of
+from runs.harness.messages import Call, Fault, FaultKind, Prompt, Reply
+from runs.harness.parsing import arguments_in, without_reasoning
+from runs.journal import Journal, topic
+from runs.leases import Lease
+
+GATHER_SECONDS = 0.03
+SMALLEST_ROOM = 200
+
+
+def reason(lease: Lease) -> None:
+    journal = lease.journal
+    lease.commit()
+    model, stream = configured_model(journal), _Stream(journal)
+    _fit(lease, model.prompt_budget() if model else None)
+    outcome = _ask(lease, model, context.prompt(journal.pack, journal.state), journal.state.steps + 1, stream.show)
+    if isinstance(outcome, Fault) and outcome.kind is FaultKind.OVERFLOW and _fit(lease, _half_of_prompt(journal)):
+        # The window is smaller than the deployment says, or the estimate was low. The driver will ask again.
+        return
+    shown = stream.end()
+    if outcome is None:
+        lease.cancel(shown)
+    elif isinstance(outcome, Fault):
+        journal.record(e.ModelFailed(kind=outcome.kind, message=outcome.message, retry_after=outcome.retry_after))
+    else:
+        journal.record(_replied(outcome))
+
+
+def configured_model(journal: Journal) -> Model | None:
+    """A bundled pack runs on its own script until the deployment has a default model."""
+    alias = model_of(journal.pack, journal.state)
+    model: Model | None = settings.HYPHA.models.get(alias)
+    if model is None and alias == "default" and (script := bundled.rehearsal(journal.pack.spec.id)):
+        return ScriptedModel(script=script, delay=bundled.REHEARSAL_SECONDS)
+    return model
+
+
+def seconds_left(journal: Journal) -> float:
+    return journal.pack.limits.time - journal.state.seconds
+
+
+def _ask(
+    lease: Lease, model: Model | None, prompt: Prompt, step: int, show: Callable[[str], None], alias: str | None = None
+) -> Reply | Fault | None:
+    """None if the run was cancelled first."""
+    alias = alias or model_of(lease.journal.pack, lease.journal.state)
+
+    def start() -> Future[Reply]:
+        if model is None:
+            raise Failure(
+                FaultKind.CONFIGURATION, f"hypha.toml has no model called {alias}, and HYPHA_MODEL names none."
+            )
+        return model.start(ModelRequest(prompt, step, show))
+
+    if lease.cancelled_by:
+        return None
+    flight = Flight(lease, f"model {alias}", min(model.timeout if model else 1, seconds_left(lease.journal)), start)
+    flights.wait(lease, [flight], stop=lambda: lease.cancelled_by)
+    if flight.over:
+        return flight.land()
+    flight.future.cancel()
+    return None
+
+
+def _fit(lease: Lease, budget: int | None) -> bool:
+    """Cut the conversation if the prompt is over the budget, and say whether that made it shorter."""
+    if budget is None:
+        return False
+    journal, conversation = lease.journal, lease.journal.state.conversation
+    room = max(budget - context.fixed_tokens(context.prompt(journal.pack, journal.state)), SMALLEST_ROOM)
+    if conversation.tokens <= room:
+        return False
+    keep, clip = context.plan_cut(conversation, room)
+    reply = _summarise(lease, keep, budget)
+    summary = reply and context.shortened(clean_text(without_reasoning(reply.text)), room // 4 - 40)
+    journal.record(e.ContextCut(keep=keep, clip=clip, summary=summary or None, usage=reply.usage if reply else None))
+    lease.commit()
+    return journal.state.conversation.tokens < conversation.tokens
+
+
+def _summarise(lease: Lease, keep: int, budget: int) -> Reply | None:
+    """A summary is a help, so without one the cut is made all the same."""
+    journal, agent = lease.journal, lease.journal.pack.spec.agent
+    alias = agent.summarizer if agent else None
+    model = settings.HYPHA.models.get(alias) if alias else configured_model(journal)
+    budget = (alias and model and model.prompt_budget()) or budget
+    prompt = context.summary_prompt(journal.state.conversation, keep, budget)
+    outcome = prompt and _ask(lease, model, prompt, 0, lambda text: None, alias)
+    return outcome if isinstance(outcome, Reply) else None
+
+
+def _half_of_prompt(journal: Journal) -> int:
+    return context.fixed_tokens(context.prompt(journal.pack, journal.state)) + journal.state.conversation.tokens // 2
+
+
+def _replied(reply: Reply) -> e.ModelReplied:
+    return e.ModelReplied(
+        text=clean_text(reply.text),
+        calls=tuple(Call(tool=clean_text(call.tool), arguments=arguments_in(call.arguments)) for call in reply.calls),
+        cut_off=reply.cut_off,
+        usage=reply.usage,
+        model=clean_text(reply.model),
+        carried=clean(reply.carried),
+    )
+
+
+class _Stream:
+    """Passes a reply's text to the feed, a few pieces to a frame, and remembers what was shown."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.step = journal, journal.state.steps + 1
+        self.lock = threading.Lock()
+        self.pieces: list[str] = []
+        self.sent, self.ended = 0, False
+
+    def show(self, text: str) -> None:
+        with self.lock:
+            if self.ended or not text:
+                return
+            self.pieces.append(text)
+            if len(self.pieces) == self.sent + 1:
+                loop = background.loop()
+                loop.call_soon_threadsafe(loop.call_later, GATHER_SECONDS if self.sent else 0, self._send)
+
+    def end(self) -> str:
+        self.ended = True
+        self._send()
+        return clean_text("".join(self.pieces))
+
+    def _send(self) -> None:
+        with self.lock:
+            text, self.sent = clean_text("".join(self.pieces[self.sent :])), len(self.pieces)
+            if text:
+                frame = dumps({"type": "token", "step": self.step, "text": text})
+                nudges.tell(topic(self.journal.run.id), {"frame": frame, "after": self.journal.state.seq})
