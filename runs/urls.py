@@ -3,7 +3,7 @@ from typing import Any
 from django.urls import path
 
 from access.sockets import FeedConsumer
-from runs.api import approvals, controls, runs, sessions
+from runs.api import approvals, controls, pins, runs, sessions
 from runs.presenting import run_feed
 
 api: list[Any] = [
@@ -27,5 +27,7 @@ api: list[Any] = [
     path("schedules", controls.Schedules.as_view()),
     path("schedules/<uuid:schedule_id>", controls.OneSchedule.as_view()),
     path("tool-switches", controls.ToolSwitches.as_view()),
+    path("pins", pins.Pins.as_view()),
+    path("pins/<uuid:pin_id>/acceptance", pins.AcceptPin.as_view()),
 ]
 sockets: list[Any] = [path("runs/<uuid:run_id>", FeedConsumer.as_asgi(source=run_feed))]

@@ -1,4 +1,5 @@
 from runs.models.controls import Circuit, Schedule, ToolSwitch
+from runs.models.pins import ToolPin
 from runs.models.records import Approval, Artifact, Event, Run, Session
 
-__all__ = ["Approval", "Artifact", "Circuit", "Event", "Run", "Schedule", "Session", "ToolSwitch"]
+__all__ = ["Approval", "Artifact", "Circuit", "Event", "Run", "Schedule", "Session", "ToolPin", "ToolSwitch"]
