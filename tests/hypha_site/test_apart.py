@@ -22,6 +22,7 @@ from websockets.sync.client import connect
 
 from hypha_site import home
 from hypha_site.embedded.child import Child, stop
+from tests.hypha_site import errand
 from tests.installation import Installation, until
 
 EXAMPLE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
@@ -73,7 +74,7 @@ class Fleet:
         }
 
     def machine(self):
-        machine = Installation(env=self.env)
+        machine = Installation({**errand.FILES, "go": ""}, env=self.env)
         self.stack.callback(machine.close)
         return machine
 
@@ -176,6 +177,21 @@ def test_sockets_through_the_proxy_hear_what_another_process_announces(fleet, tl
             announcer.communicate(b"\n")
     with pytest.raises(InvalidStatus, match="403"):
         open_feed(fleet, tls, browser, "https://other.test")
+
+
+def test_runs_sent_to_either_web_process_happen_once_also_with_a_worker_gone(fleet):
+    headers = {"Authorization": f"Bearer {fleet.admin.key('owner')}", "X-Forwarded-Proto": "https"}
+    one, other = (web.client() for web in fleet.webs)
+    one.headers = other.headers = headers
+
+    def outcomes(sender, asker):
+        return [errand.outcome(asker, run) for run in [errand.send(sender) for _ in range(6)]]
+
+    assert outcomes(one, other) == ["Delivered."] * 6
+    fleet.workers[0].terminate()
+    assert fleet.workers[0].wait(30) == 0
+    assert outcomes(other, one) == ["Delivered."] * 6
+    assert errand.calls_in(fleet.admin) == 12
 
 
 def test_a_process_with_another_secret_key_refuses_to_serve(fleet):

@@ -1,6 +1,7 @@
 import os
 import signal
 import socket
+import sys
 from urllib.parse import urlsplit
 
 import psutil
@@ -9,6 +10,7 @@ import pytest
 import redis
 
 from hypha_site.embedded.child import family_of, is_alive
+from tests.hypha_site import errand
 from tests.installation import Installation, until
 
 CHILDREN = {"postgres", "valkey", "web", "runs", "indexing"}
@@ -17,7 +19,7 @@ CHILDREN = {"postgres", "valkey", "web", "runs", "indexing"}
 @pytest.fixture(scope="module")
 def hypha():
     """These tests kill things, so they do not share the session's installation."""
-    with Installation() as installation:
+    with Installation(errand.FILES) as installation:
         yield installation
 
 
@@ -98,9 +100,23 @@ def test_it_starts_again_after_only_up_was_killed_with_the_database_stuck(hypha)
     with hypha.frozen("postgres"):
         hypha.up.kill()
         hypha.up.wait()
+        until(lambda: set(hypha.children) == {"postgres"} or sys.platform != "linux", "the others to follow `up`")
         hypha.start()
         assert not any(map(is_alive, old))
     assert set(hypha.children) == CHILDREN
+
+
+def test_a_stop_lets_the_worker_save_the_call_that_it_is_making(hypha):
+    run = errand.send(hypha.client("owner"))
+    until(lambda: errand.calls_in(hypha), "the tool to be called")
+    hypha.up.terminate()
+    until(lambda: "indexing" not in hypha.children, "the idle worker to stop")
+    hypha.up.terminate()
+    assert set(hypha.children) == CHILDREN - {"indexing"}
+    hypha.write("go", "")
+    assert hypha.up.wait(60) == 0
+    assert errand.outcome(hypha.start().client("owner"), run) == "Delivered."
+    assert errand.calls_in(hypha) == 1
 
 
 def test_ctrl_c_stops_everything_cleanly(hypha):
