@@ -3,8 +3,10 @@
 A test that uses the database gets both. One that needs only Redis or the channel layer asks for `servers`.
 """
 
+import psycopg
 import pytest
 
+from hypha_site import home
 from hypha_site.embedded.child import stop
 from hypha_site.embedded.servers import Postgres, Valkey
 
@@ -25,3 +27,10 @@ def servers():
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(servers):
     """pytest-django calls this before it creates the test database."""
+
+
+def external_servers(number):
+    """The environment of an installation that has a new database, from 1 to 15, on each of the running `servers`."""
+    with psycopg.connect(home.database_url(), autocommit=True) as database:
+        database.execute(f"CREATE DATABASE hypha{number}")
+    return {"DATABASE_URL": f"{home.database_url()}{number}", "REDIS_URL": f"{home.redis_url()[:-1]}{number}"}

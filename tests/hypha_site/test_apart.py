@@ -24,6 +24,7 @@ from hypha_site import home
 from hypha_site.embedded.child import Child, stop
 from tests.hypha_site import errand
 from tests.installation import Installation, until
+from tests.servers import external_servers
 
 EXAMPLE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
 NAME = "hypha.test"
@@ -66,12 +67,7 @@ class Fleet:
     def __init__(self, stack, folder):
         self.stack, self.folder, self.port = stack, folder, home.free_port()
         self.url = f"https://{NAME}:{self.port}"
-        self.env = {
-            "DATABASE_URL": home.database_url().removesuffix("hypha") + "apart",
-            "REDIS_URL": home.redis_url().removesuffix("0") + "1",
-            "HYPHA_SECRET_KEY": home.secret_key(),
-            "HYPHA_URL": self.url,
-        }
+        self.env = external_servers(1) | {"HYPHA_SECRET_KEY": home.secret_key(), "HYPHA_URL": self.url}
 
     def machine(self):
         machine = Installation({**errand.FILES, "go": ""}, env=self.env)
@@ -79,8 +75,6 @@ class Fleet:
         return machine
 
     def start(self):
-        with psycopg.connect(home.database_url(), autocommit=True) as database:
-            database.execute("CREATE DATABASE apart")
         self.admin, self.webs = self.machine(), [self.machine(), self.machine()]
         for web in self.webs:
             web.spawn("web", "--port", str(web.port))
@@ -200,14 +194,12 @@ def test_a_process_with_another_secret_key_refuses_to_serve(fleet):
     assert finished.stderr.endswith("give every process the same HYPHA_SECRET_KEY.\n")
 
 
-@pytest.mark.parametrize("command", ["up --port {port}", "key list"])
+@pytest.mark.parametrize("command", ["migrate", "key list"])
 def test_a_newer_format_is_refused_in_one_sentence(fleet, command):
-    machine = fleet.machine()
     with psycopg.connect(fleet.env["DATABASE_URL"], autocommit=True) as database:
         database.execute("INSERT INTO django_migrations (app, name, applied) VALUES ('access', '0999_later', now())")
-        finished = machine.run(*command.format(port=machine.port).split(), timeout=60)
+        finished = fleet.admin.run(*command.split(), timeout=60)
         database.execute("DELETE FROM django_migrations WHERE name = '0999_later'")
     [sentence] = finished.stderr.splitlines()
     assert finished.returncode == 1
     assert sentence.startswith("A newer release of Hypha has changed this database's format")
-    assert not (machine.home / "postgres").exists()
