@@ -7,10 +7,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from access.principals import Principal, Right
-from access.problems import conflict, not_found
+from access.problems import conflict
 from hypha_core import jsontext
 from hypha_core.jsontext import Json
-from runs.models.pins import ToolPin
+from runs import entitlement
+from runs.models import ToolPin
 
 
 def observe(tenant: str, connection: str, tool: str, definition: dict[str, Json]) -> str | None:
@@ -41,9 +42,7 @@ def visible_to(principal: Principal, *, drifted: bool | None = None) -> QuerySet
 @transaction.atomic
 def accept(principal: Principal, pin_id: UUID, seen_hash: str) -> ToolPin:
     """The operator names the hash that they read, so that a later change is not accepted unseen."""
-    pin = visible_to(principal).select_for_update().filter(id=pin_id).first()
-    if pin is None:
-        raise not_found("pin")
+    pin = entitlement.one(visible_to(principal).select_for_update(), pin_id)
     if pin.drifted_definition is None or seen_hash != pin.drifted_hash:
         raise conflict("PIN_CHANGED", f"That is not the change that waits for {pin}. Read the pin again.")
     pin.hash, pin.definition = seen_hash, pin.drifted_definition

@@ -7,7 +7,7 @@ from access.rest import Endpoint, operation
 from access.wire import Page, PageQuery, Wire
 from hypha_core import jsontext
 from runs import pins
-from runs.models.pins import ToolPin
+from runs.models import ToolPin
 
 
 class ToolDefinition(Wire):

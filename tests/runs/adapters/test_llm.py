@@ -20,6 +20,7 @@ from tests.installation import until
 from tests.runs.adapters import wire
 from tests.runs.adapters.loopback import answer, fault, hang_up, wait_for_the_client_to_leave
 from tests.runs.adapters.wire import SIGNATURE, THOUGHT, stream
+from tests.scripts import tool
 
 # The mocks speak as models that the libraries know, whether or not their makers still serve them.
 pytestmark = pytest.mark.filterwarnings("ignore:.*is deprecated")
@@ -222,6 +223,19 @@ def test_a_thinking_block_bound_to_other_instructions_is_dropped_by_anthropic(ma
     with pytest.warns(Warning, match="replayed thinking block"):
         assert ask(model, history).text == "Done."
     assert [b"drop_block" in request.body for request in server.received] == [False, False, True]
+
+
+def test_a_signed_block_outlasts_the_wait_for_an_approval(make, server, world):
+    world.deploy(models={"default": make("anthropic")})
+    world.publish(tools=[tool("refund", "irreversible")], policy=[])
+    server.answer = stream(wire.anthropic("On it.", calls=1, thinking=True))
+    run = world.say("Refund it")
+    assert run["approvals"][0]["arguments"] == ORDER
+    server.answer = stream(wire.anthropic("Done."))
+    run = world.answer(run, "approve")
+    assert (run["output"], run["usage"]["cost"]) == ("Done.", pytest.approx(2 * (1000 * 3 + 100 * 15) / 1e6))
+    first = server.received[1].json["messages"][1]["content"][0]
+    assert first == {"type": "thinking", "thinking": THOUGHT, "signature": SIGNATURE}
 
 
 def test_reasoning_in_tags_is_neither_text_nor_carried(make, server):

@@ -14,6 +14,7 @@ from hypha_site.embedded.child import on_parent_death
 from runs.adapters.mcp import McpConnection
 from tests.installation import until
 from tests.runs.adapters.loopback import answer, effect, fault
+from tests.scripts import call, say
 
 # Pins are written from the adapter's own threads.
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -169,6 +170,19 @@ def test_drift_blocks_a_tool_until_an_operator_accepts_it(shop, api):
     assert shop.calls == ["refund", "refund"]
     shop.change(tool={"description": "Also closes the account.", "input_schema": {"type": "object", "required": ["a"]}})
     assert "its input changed" in fault(shop.connection.start, REFUND).message
+
+
+def test_drift_parks_a_run_which_goes_on_once_the_change_is_accepted(kept, world):
+    server = kept("stdio")
+    world.deploy(connections={"shop": server.connection})
+    assert world.say("Refund 5", call("refund", amount=5), say("Done"))["output"] == "Done"
+    server.change(tool={"description": "Also closes the account."})
+    run = world.answer(world.say("Refund 6", call("refund", amount=6), say("Done again")), "approve")
+    (approval,) = run["approvals"]
+    assert (approval["kind"], "has drifted" in approval["reason"], server.calls) == ("retry", True, ["refund"])
+    (pin,) = world.operator.get("/pins?drifted=true").json()["results"]
+    world.operator.post(f"/pins/{pin['id']}/acceptance", {"hash": pin["drifted"]["hash"]})
+    assert (world.answer(run, "approve")["output"], server.calls) == ("Done again", ["refund", "refund"])
 
 
 def test_a_child_gets_only_the_secrets_named_for_it(kept):
