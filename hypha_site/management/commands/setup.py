@@ -5,6 +5,8 @@ from access.commands import ActionCommand
 from access.models import Person
 from access.principals import DEFAULT_TENANT, Principal, Role
 from domainpacks import bundled, loader, publishing
+from memory import reindexing
+from memory.embedders import EmbedderDown
 
 
 class Command(ActionCommand):
@@ -17,3 +19,10 @@ class Command(ActionCommand):
             self.stdout.write("It is shown once; `hypha person reset owner` makes another.")
         for folder in bundled.folders():
             publishing.publish(Principal.system(DEFAULT_TENANT), loader.load(folder))
+        try:
+            if coming := reindexing.follow_settings():
+                self.stdout.write(
+                    f"Memory is being embedded with {coming}; search will switch to it when that is done."
+                )
+        except EmbedderDown as error:
+            self.stderr.write(f"{error} Memory is searched by keyword until the embedder works.")

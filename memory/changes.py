@@ -1,0 +1,100 @@
+"""Edits, invalidates and deletes records."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from access.principals import DEFAULT_TENANT, Principal
+from access.problems import conflict
+from memory import audit, conflicts, entitlement, keywords, ledger, newcomers, tombstones
+from memory.ledger import Ledger
+from memory.models import AuditEntry, IndexJob, ManagedMemory, Scope, Vector
+from memory.rules.vocabulary import GONE, Action, Status
+from memory.shapes import Edit
+
+PURGED_AT_ONCE = 1000
+_BLANK = dict.fromkeys(("content_json", "content_hash", "quote", "canonical_key", "source_id", "speaker", "length"))
+
+
+def edit(principal: Principal, memory_id: UUID, changes: Edit, *, revision: int | None = None) -> None:
+    with ledger.editing(principal, "edit", memory_id, revision=revision) as (book, memory):
+        require_present(memory)
+        memory.require_mutable()
+        wanted = newcomers.safe(changes.model_dump(exclude_none=True))
+        if before := {name: getattr(memory, name) for name, value in wanted.items() if getattr(memory, name) != value}:
+            vars(memory).update(wanted)
+            book.note(memory, Action.EDITED, before=before)
+
+
+def invalidate(
+    principal: Principal, memory_id: UUID, reason: str, *, by_model: bool = False, revision: int | None = None
+) -> None:
+    """Judge a record untrue. A model's judgement, or a program's of a verified record, only opens a conflict."""
+    with ledger.editing(principal, "invalidate", memory_id, revision=revision) as (book, memory):
+        require_present(memory)
+        memory.require_mutable()
+        if memory.status == Status.INVALIDATED:
+            return
+        if by_model or (memory.human_verified and not entitlement.is_reviewer(principal)):
+            conflicts.doubt(book, memory, newcomers.safe(reason))
+        else:
+            reject(book, memory, reason)
+
+
+def reject(book: Ledger, memory: ManagedMemory, reason: str) -> None:
+    memory.move_to(Status.INVALIDATED)
+    memory.hold = memory.verified_at = memory.verified_by = None
+    book.note(memory, Action.INVALIDATED, reason=newcomers.safe(reason))
+    tombstones.leave(book, memory, Action.INVALIDATED)
+    conflicts.withdraw(book, memory)
+
+
+def delete(principal: Principal, memory_id: UUID) -> None:
+    """The record is out of every read once the first step commits. If the second is cut short, a chore repeats it."""
+    with ledger.editing(principal, "delete", memory_id) as (book, memory):
+        if memory.status not in GONE:
+            memory.require_mutable()
+            remove(book, memory)
+            tombstones.leave(book, memory, Action.DELETED)
+    purge(principal, memory.scope)
+
+
+def remove(book: Ledger, memory: ManagedMemory) -> None:
+    """Mark a record for purging, and leave no tombstone."""
+    if memory.legal_hold:
+        raise conflict("LEGAL_HOLD", "This memory is under a legal hold, and cannot be deleted.")
+    memory.move_to(Status.DELETION_PENDING)
+    memory.deleted_at, memory.hold = book.now, None
+    book.note(memory, Action.DELETED)
+    conflicts.withdraw(book, memory)
+
+
+def purge(principal: Principal, scope: Scope) -> None:
+    """Remove the words, terms and vectors of the scope's records that are marked for it."""
+    while scope.memories.filter(status=Status.DELETION_PENDING).exists():
+        with ledger.opened(principal, "purge", [ledger.address_of(scope)]) as book:
+            marked = book.stored.filter(status=Status.DELETION_PENDING).defer("content_json")[:PURGED_AT_ONCE]
+            _purge(book, book.scopes[scope.hash], book.load(marked))
+
+
+def purge_leftovers() -> None:
+    marked = ManagedMemory.objects.filter(status=Status.DELETION_PENDING).values("scope")
+    for scope in Scope.objects.filter(id__in=marked)[:100]:
+        purge(Principal.system(scope.tenant or DEFAULT_TENANT), scope)
+
+
+def require_present(memory: ManagedMemory) -> None:
+    if memory.status in GONE:
+        raise conflict("ILLEGAL_MOVE", "This memory is deleted.")
+
+
+def _purge(book: Ledger, scope: Scope, memories: Sequence[ManagedMemory]) -> None:
+    keywords.remove(scope, memories)
+    book.stored.filter(id__in=[memory.id for memory in memories]).update(**_BLANK, metadata={})
+    # Jobs go first: an indexer that is storing its batch finishes before this, and one that comes later finds no job.
+    IndexJob.objects.filter(memory__in=memories).delete()
+    Vector.objects.filter(memory__in=memories).delete()
+    audit.erase(AuditEntry.objects.filter(memory__in=memories))
+    for memory in memories:
+        memory.move_to(Status.DELETED)
+        memory.tags, memory.witnesses = [], []
+        book.note(memory, Action.PURGED)

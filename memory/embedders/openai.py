@@ -1,0 +1,59 @@
+"""An endpoint that speaks OpenAI's `POST /embeddings`."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from pydantic import Field, HttpUrl, PositiveInt
+
+from hypha_infra.deployment import SecretVariable, secret_from
+from memory.embedders import Embedder, EmbedderDown, Embedding, TextRefused
+
+if TYPE_CHECKING:
+    from httpx import Client
+
+_ABOUT_THE_INPUT = (400, 413, 422)
+
+
+class OpenAICompatible(Embedder):
+    base_url: HttpUrl
+    api_key_env: SecretVariable | None = None
+    dimensions: PositiveInt | None = None
+    # A token is at least a byte, so the default fits a model that takes 8,192 tokens, in any script.
+    max_bytes: PositiveInt = 4000
+    query_timeout_seconds: float = Field(3, gt=0, le=20)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return (*super().identity, self.dimensions)
+
+    def embed(self, texts: Sequence[str], *, urgent: bool) -> list[Embedding]:
+        sent = [text.encode()[: self.max_bytes].decode(errors="ignore") for text in texts]
+        vectors = self._post(sent, self.query_timeout_seconds if urgent else 20)
+        return [Embedding(vector, cut != text) for vector, cut, text in zip(vectors, sent, texts, strict=True)]
+
+    def _post(self, texts: list[str], timeout: float) -> list[list[float]]:
+        import httpx
+
+        body = {"model": self.model, "input": texts, **self.model_dump(include={"dimensions"}, exclude_none=True)}
+        headers = {"Authorization": f"Bearer {secret_from(self.api_key_env)}"} if self.api_key_env else {}
+        url = f"{str(self.base_url).rstrip('/')}/embeddings"
+        try:
+            answer = _client().post(url, json=body, headers=headers, timeout=timeout).raise_for_status().json()
+            vectors = {item["index"]: item["embedding"] for item in answer["data"]}
+            return [vectors[n] for n in range(len(texts))]
+        except httpx.HTTPStatusError as error:
+            status = error.response.status_code
+            kind = TextRefused if status in _ABOUT_THE_INPUT else EmbedderDown
+            raise kind(f"The embedding endpoint answered {status}.") from None
+        except httpx.HTTPError as error:
+            raise EmbedderDown(f"The embedding endpoint does not answer ({type(error).__name__}).") from None
+        except (ValueError, KeyError, TypeError):
+            raise EmbedderDown("The embedding endpoint did not answer with one embedding for each text.") from None
+
+
+@cache
+def _client() -> "Client":
+    import httpx
+
+    return httpx.Client()

@@ -1,0 +1,197 @@
+"""The outbox of records that await a vector: leases, batches, bounded retries and dead letters."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Now
+
+from access.principals import Principal, Right
+from access.wire import Wire
+from hypha_core import jsontext
+from hypha_infra import broker, database
+from hypha_infra.ids import new_id
+from memory import entitlement, feed, spaces
+from memory.embedders import EmbedderDown, TextRefused
+from memory.models import IndexJob, ManagedMemory, Space
+from memory.rules.text import words_of
+
+BATCH = 64
+LEASE_SECONDS = 30
+# The waits between them double from two seconds, so an outage of a quarter of an hour leaves no dead letters.
+MAX_ATTEMPTS = 10
+# How many tasks a large write wakes. Each embeds on one core.
+HANDS = 2
+
+_ENQUEUE = """
+    INSERT INTO memory_indexjob (memory_id, scope_id, space_id)
+    SELECT m.id, m.scope_id, s.id FROM unnest(%s::uuid[], %s::bigint[]) m (id, scope_id), memory_space s
+     WHERE s.has_vectors AND s.state <> 'retired' RETURNING 1
+"""
+# An attempt counts from its claim, so a text that kills its worker also ends as a dead letter.
+_CLAIM = f"""
+    WITH claimed AS (
+        UPDATE memory_indexjob SET lease = %(lease)s, attempts = attempts + 1,
+                                   due_at = statement_timestamp() + %(seconds)s * interval '1 second'
+         WHERE id = ANY(ARRAY(SELECT id FROM memory_indexjob
+                               WHERE space_id = %(space)s AND due_at <= statement_timestamp()
+                               ORDER BY due_at LIMIT {BATCH} FOR UPDATE SKIP LOCKED))
+        RETURNING id, memory_id, scope_id, attempts
+    )
+    SELECT j.id, j.memory_id, j.attempts, s.tenant, s.hash,
+           (SELECT content_json FROM memory_managedmemory WHERE id = j.memory_id)
+      FROM claimed j JOIN memory_scope s ON s.id = j.scope_id
+"""
+# Only a job that is still there, under this lease, yields a vector: purging a record deletes its jobs first.
+_STORE = """
+    WITH done AS (
+        DELETE FROM memory_indexjob WHERE id = ANY(%(jobs)s::bigint[]) AND lease = %(lease)s
+        RETURNING id, memory_id, space_id, scope_id
+    )
+    INSERT INTO memory_vector (memory_id, space_id, scope_id, at, partial, embedding)
+    SELECT memory_id, space_id, scope_id,
+           (SELECT coalesce(occurred_at, created_at) FROM memory_managedmemory WHERE id = memory_id),
+           partial, embedding::halfvec
+      FROM done JOIN unnest(%(jobs)s::bigint[], %(partial)s::bool[], string_to_array(%(vectors)s, ';'))
+                     made (id, partial, embedding) USING (id)
+        ON CONFLICT DO NOTHING
+"""
+_POSTPONE = """
+    UPDATE memory_indexjob
+       SET lease = NULL, error = %(error)s,
+           due_at = CASE WHEN attempts < %(attempts)s
+                         THEN statement_timestamp() + 2 ^ attempts * interval '1 second' END
+     WHERE id = ANY(%(jobs)s::bigint[]) AND lease = %(lease)s
+"""
+
+
+class Job(NamedTuple):
+    id: int
+    memory_id: UUID
+    attempts: int
+    tenant: str | None
+    scope_hash: str
+    content_json: str
+
+
+class Batch(NamedTuple):
+    model: spaces.Model
+    lease: UUID
+    jobs: list[Job]
+
+
+class Backlog(Wire):
+    model: str
+    pending: int
+    failed: int
+
+
+class IndexState(Backlog):
+    # The model that is to replace this one, while its vectors are being made.
+    next: Backlog | None
+
+
+def enqueue(memories: Sequence[ManagedMemory]) -> None:
+    spaces.active()  # The first write makes the first space.
+    if database.rows(_ENQUEUE, [[memory.id for memory in memories], [memory.scope_id for memory in memories]]):
+        wake(len(memories))
+
+
+def wake(jobs: int) -> None:
+    for _ in range(min(HANDS, 1 + jobs // BATCH)):
+        broker.wake("memory.index")
+
+
+def drain() -> None:
+    while batch := claim():
+        process(batch)
+
+
+def claim() -> Batch | None:
+    """New records come before those of a model that is not yet in use."""
+    lease = new_id()
+    for model in spaces.in_state(Space.State.ACTIVE, Space.State.BUILDING):
+        if rows := database.rows(_CLAIM, {"lease": lease, "seconds": LEASE_SECONDS, "space": model.id}):
+            return Batch(model, lease, [Job(*row) for row in rows])
+    return None
+
+
+def process(batch: Batch) -> None:
+    if spent := [job for job in batch.jobs if job.attempts > MAX_ATTEMPTS]:
+        _postpone(batch._replace(jobs=spent), "Its worker stopped before it was done.")
+    if jobs := [job for job in batch.jobs if job.attempts <= MAX_ATTEMPTS]:
+        _attempt(batch._replace(jobs=jobs))
+
+
+def is_due() -> bool:
+    working = Space.objects.filter(state__in=[Space.State.ACTIVE, Space.State.BUILDING])
+    return IndexJob.objects.filter(space__in=working, due_at__lte=Now()).exists()
+
+
+def state(principal: Principal) -> IndexState:
+    principal.require(Right.READ_INDEX)
+    active, coming = spaces.active(), spaces.in_state(Space.State.QUEUEING, Space.State.BUILDING)
+    jobs = IndexJob.objects.filter(entitlement.overseen(principal))
+    return IndexState(**dict(backlog(active, jobs)), next=backlog(coming[0], jobs) if coming else None)
+
+
+def backlog(model: spaces.Model, jobs: QuerySet[IndexJob]) -> Backlog:
+    counts = jobs.filter(space=model.id).aggregate(pending=Count("due_at"), failed=Count("id", filter=Q(due_at=None)))
+    return Backlog(model=model.name, **counts)
+
+
+def dead_letters(principal: Principal, ids: Sequence[UUID] | None = None) -> QuerySet[IndexJob]:
+    principal.require(Right.READ_INDEX)
+    dead = IndexJob.objects.filter(entitlement.overseen(principal), due_at=None, space__retired_at=None)
+    return dead if ids is None else dead.filter(memory__in=ids)
+
+
+def retry(principal: Principal, ids: Sequence[UUID] | None = None) -> int:
+    principal.require(Right.OPERATE)
+    count = dead_letters(principal, ids).update(attempts=0, due_at=Now())
+    wake(count)
+    return count
+
+
+def discard(principal: Principal, ids: Sequence[UUID] | None = None) -> int:
+    """The records stay, and are found by keyword."""
+    principal.require(Right.OPERATE)
+    return dead_letters(principal, ids).delete()[0]
+
+
+def _attempt(batch: Batch) -> None:
+    database.release()
+    try:
+        _embed(batch)
+    except EmbedderDown as error:
+        if isinstance(error, TextRefused) and (half := len(batch.jobs) // 2):
+            _attempt(batch._replace(jobs=batch.jobs[:half]))
+            _attempt(batch._replace(jobs=batch.jobs[half:]))
+        else:
+            _postpone(batch, str(error))
+
+
+def _embed(batch: Batch) -> None:
+    model, started = batch.model, time.perf_counter()
+    model.embedder.prepare()
+    vectors, partial = model.embed_texts([words_of(jsontext.loads(j.content_json)) for j in batch.jobs], urgent=False)
+    if model.dimensions is None:
+        Space.objects.filter(id=model.id, dimensions=None).update(dimensions=vectors.shape[1])
+    made = {"partial": partial, "vectors": ";".join(map(spaces.literal, vectors))}
+    database.rows(_STORE, {"jobs": [job.id for job in batch.jobs], "lease": batch.lease, **made})
+    _report(batch, started, None)
+
+
+def _postpone(batch: Batch, error: str) -> None:
+    jobs = [job.id for job in batch.jobs]
+    database.rows(_POSTPONE, {"jobs": jobs, "lease": batch.lease, "error": error, "attempts": MAX_ATTEMPTS})
+    _report(batch, time.perf_counter(), "EMBEDDER_DOWN")
+
+
+def _report(batch: Batch, started: float, error: str | None) -> None:
+    for tenant in {job.tenant for job in batch.jobs if job.tenant}:
+        jobs = [job for job in batch.jobs if job.tenant == tenant]
+        report = feed.Report(sorted({job.scope_hash for job in jobs}), [job.memory_id for job in jobs], error)
+        feed.announce(tenant, "index", report, started)

@@ -1,0 +1,89 @@
+"""Answers a query from one or more scopes, and keeps the answer."""
+
+from datetime import datetime
+from uuid import UUID
+
+from django.conf import settings
+from django.utils import timezone
+
+from access.principals import Principal
+from hypha_core.jsontext import clean_text
+from hypha_infra.ids import new_id
+from memory import candidates, entitlement, feed, records, snapshots, spaces
+from memory.candidates import Corpus, Probe
+from memory.embedders import EmbedderDown
+from memory.gate import Gate
+from memory.rules import cues, ranking, text
+from memory.rules.ranking import Candidate, Components
+from memory.shapes import Search
+from memory.snapshots import Exclusion, Hit, Retrieval, Scores
+
+MAX_EXCLUDED = 10
+
+
+def retrieve(principal: Principal, search: Search) -> Retrieval:
+    with feed.reporting(principal.tenant, "retrieve") as report:
+        named = [search.scope] if search.scope else search.scopes
+        addresses = [entitlement.readable(principal, scope) for scope in named]
+        report.scope_hashes = list(dict.fromkeys(address.hash for address in addresses))
+        retrieval = Retrieval(
+            id=new_id(),
+            created_at=timezone.now(),
+            scope_hashes=report.scope_hashes,
+            ranking_revision=settings.HYPHA.memory.ranking_revision,
+            degraded=None,
+            results=[],
+            excluded=[],
+        )
+        corpus = Corpus.of(report.scope_hashes)
+        if corpus.records:
+            _answer(retrieval, search, corpus)
+        snapshots.keep(principal, addresses, retrieval)
+        report.memory_ids = [hit.memory.id for hit in retrieval.results]
+        report.error = retrieval.degraded and "EMBEDDER_DOWN"
+        return retrieval
+
+
+def _answer(retrieval: Retrieval, search: Search, corpus: Corpus) -> None:
+    gate = Gate(search, search.filter, retrieval.created_at)
+    said = cues.read(clean_text(search.query), corpus.speakers, gate.moment)
+    probe, floor, retrieval.degraded = _probe(said)
+    found = candidates.gather(corpus, probe, gate, search.limit)
+    retrieval.results = _hits(_rank(found.admitted, said, floor, gate.moment)[: search.limit], gate)
+    retrieval.excluded = [
+        Exclusion(id=UUID(each.id), reason=each.refusal, passed=gate.passed_before(each.refusal))
+        for each, _ in _rank(found.refused, said, floor, gate.moment)[:MAX_EXCLUDED]
+        if each.refusal
+    ]
+
+
+def _probe(said: cues.Cues) -> tuple[Probe, float, str | None]:
+    """Also the model's floor, and why there is no vector if there should be one."""
+    model = spaces.active()
+    probe = Probe(list(text.terms(said.topic) or text.terms(" ".join(said.speakers))), said.window, model.id)
+    if not model.has_vectors:
+        return probe, 0, None
+    try:
+        probe.vector = model.embed_query(said.topic)
+    except EmbedderDown as error:
+        return probe, 0, f"Searched by keyword only. {error}"
+    return probe, model.embedder.floor, None
+
+
+def _rank(found: list[Candidate], said: cues.Cues, floor: float, now: datetime) -> list[tuple[Candidate, Components]]:
+    return ranking.rank(found, said, settings.HYPHA.memory.ranking, floor=floor, now=now.timestamp())
+
+
+def _hits(ranked: list[tuple[Candidate, Components]], gate: Gate) -> list[Hit]:
+    """The gate is taken again, since a record may have been withdrawn while it was being ranked."""
+    ids = {"ids": "{" + ",".join(candidate.id for candidate, _ in ranked) + "}"}
+    shown = {str(record.id): record for record in records.passing(gate, "m.id = ANY(%(ids)s::uuid[])", ids)}
+    return [
+        Hit(memory=shown[candidate.id], score=parts.score, components=_scores(candidate, parts))
+        for candidate, parts in ranked
+        if candidate.id in shown
+    ]
+
+
+def _scores(candidate: Candidate, parts: Components) -> Scores:
+    return Scores(cosine=candidate.cosine, bm25=candidate.bm25, **parts._asdict())

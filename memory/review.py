@@ -1,0 +1,167 @@
+"""What only a person may do to memory. Nothing else sets `humanVerified` or releases a held record.
+
+With `revision`, an action is refused if the record has changed since the reviewer read it.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from uuid import UUID
+
+from access.principals import Principal, Right
+from access.problems import conflict, forbidden, invalid, not_found
+from memory import changes, conflicts, entitlement, ledger, newcomers, supersession, tombstones, writing
+from memory.admission import Admission, Written
+from memory.ledger import Ledger
+from memory.models import Conflict, ManagedMemory, Tombstone
+from memory.newcomers import Newcomer
+from memory.rules import scopes
+from memory.rules.scopes import Address
+from memory.rules.vocabulary import LIVE, Action, MemoryType, SourceType, Status
+from memory.shapes import Correction, Flags, ScopeRef, Source
+
+
+def verify(reviewer: Principal, memory_id: UUID, *, revision: int | None = None) -> None:
+    """This releases a held record, and decides in its favour any conflict that it is in."""
+    with _reviewing(reviewer, "verify", memory_id, revision) as (book, memory):
+        writing.require_live(memory)
+        _uphold(book, memory)
+
+
+def correct(reviewer: Principal, memory_id: UUID, correction: Correction, *, revision: int | None = None) -> Written:
+    """What the reviewer writes replaces the record and whatever it was in conflict with."""
+    with _reviewing(reviewer, "correct", memory_id, revision) as (book, old):
+        newcomer = writing.replacement(reviewer, old, correction)
+        if "source" not in correction.model_fields_set and old.type != MemoryType.EPISODIC:
+            newcomer.memory.source_type = SourceType.HUMAN_REVIEW.value
+        for dispute in conflicts.open_with(old):
+            conflicts.close(book, dispute, [])
+            _supersede_all(book, [each for each in book.get(*dispute.memory_ids) if each is not old], newcomer.memory)
+        return _admit(book, newcomer)
+
+
+def widen(reviewer: Principal, memory_id: UUID, scope: ScopeRef, *, revision: int | None = None) -> Written:
+    """A verified record in the wider scope replaces this one. It does not say who the fact came from."""
+    address = entitlement.writable(reviewer, scope)
+    with _reviewing(reviewer, "widen", memory_id, revision, [address]) as (book, old):
+        writing.require_live(old)
+        if not scopes.is_wider(address.fields, than=old.scope.fields):
+            raise invalid(f"The new scope must be wider than the memory's, which is {old.scope.visibility}.")
+        if address.fields.get("userId") not in (None, old.scope.user_id):
+            raise invalid("A memory cannot be moved to another user.")
+        said = newcomers.restating(old, source=Source(type=SourceType.HUMAN_REVIEW))
+        newcomer = newcomers.prepare(reviewer, address, said, None)
+        newcomer.replaces, newcomer.memory.sensitive = old, old.sensitive
+        return _admit(book, newcomer)
+
+
+def restore(reviewer: Principal, memory_id: UUID, *, revision: int | None = None) -> None:
+    """Put an invalidated or superseded record back in use, unverified. Its value loses its tombstone."""
+    with _reviewing(reviewer, "restore", memory_id, revision) as (book, memory):
+        if memory.status not in (Status.INVALIDATED, Status.SUPERSEDED):
+            raise conflict("ILLEGAL_MOVE", f"A memory that is {memory.status} cannot be restored.")
+        if memory.status == Status.SUPERSEDED or memory.valid_to == memory.valid_from:
+            memory.valid_to = None
+        memory.move_to(Status.ACTIVE)
+        Tombstone.objects.filter(digest=tombstones.digest_of(memory)).delete()
+        book.note(memory, Action.RESTORED)
+        _take_its_place(book, memory, [memory])
+
+
+def flag(reviewer: Principal, memory_id: UUID, flags: Flags, *, revision: int | None = None) -> None:
+    with _reviewing(reviewer, "flag", memory_id, revision) as (book, memory):
+        changes.require_present(memory)
+        vars(memory).update(flags.model_dump(exclude_none=True, by_alias=False))
+        book.note(memory, Action.FLAGGED, **flags.model_dump(exclude_none=True))
+
+
+def resolve(
+    reviewer: Principal, conflict_id: UUID, keep: Collection[UUID], *, seen: Collection[UUID] | None = None
+) -> Conflict:
+    """Verify what is kept and retire the rest. With `seen`, only if those are still the conflict's records."""
+    _require_reviewer(reviewer)
+    dispute = conflicts.listing(reviewer).filter(id=conflict_id).first()
+    if dispute is None:
+        raise not_found("conflict")
+    with ledger.opened(reviewer, "resolve", [ledger.address_of(dispute.scope)]) as book:
+        dispute.refresh_from_db()
+        if dispute.closed_at:
+            raise conflict("CONFLICT_CLOSED", f"This conflict was already closed by {dispute.closed_by}.")
+        if seen is not None and set(seen) != set(dispute.memory_ids):
+            raise conflict("CONFLICT_CHANGED", "The memories in this conflict have changed since it was read.")
+        if strangers := set(keep) - set(dispute.memory_ids):
+            raise invalid(f"keep: {strangers.pop()} is not in this conflict.")
+        _decide(book, dispute, book.get(*dict.fromkeys(keep)))
+    return dispute
+
+
+def lift_tombstone(reviewer: Principal, tombstone_id: UUID) -> None:
+    """The value may be written again, and rewordings of it are no longer held."""
+    _require_reviewer(reviewer)
+    tombstone = tombstones.listing(reviewer).filter(id=tombstone_id).first()
+    if tombstone is None:
+        raise not_found("tombstone")
+    with ledger.editing(reviewer, "lift_tombstone", tombstone.memory_id) as (book, memory):
+        Tombstone.objects.filter(digest=tombstone.digest).delete()
+        book.note(memory, Action.TOMBSTONE_LIFTED)
+
+
+def _require_reviewer(principal: Principal) -> None:
+    principal.require(Right.REVIEW)
+    if not entitlement.is_reviewer(principal):
+        raise forbidden("Only a person may review memory.")
+
+
+@contextmanager
+def _reviewing(
+    reviewer: Principal, operation: str, memory_id: UUID, revision: int | None, also: Iterable[Address] = ()
+) -> Iterator[tuple[Ledger, ManagedMemory]]:
+    _require_reviewer(reviewer)
+    with ledger.editing(reviewer, operation, memory_id, revision=revision, also=also) as opened:
+        yield opened
+
+
+def _admit(book: Ledger, newcomer: Newcomer) -> Written:
+    written = Admission(book, [newcomer], {}, trusted=True).admit(newcomer)
+    _uphold(book, *book.get(written.id))
+    return written
+
+
+def _uphold(book: Ledger, memory: ManagedMemory) -> None:
+    for dispute in conflicts.open_with(memory):
+        _decide(book, dispute, [memory])
+    _verify(book, memory, [memory])
+
+
+def _decide(book: Ledger, dispute: Conflict, kept: Sequence[ManagedMemory]) -> None:
+    conflicts.close(book, dispute, [memory.id for memory in kept])
+    losers = [memory for memory in book.get(*dispute.memory_ids) if memory not in kept]
+    if dispute.kind == Conflict.Kind.INVALIDATION:
+        for memory in losers:
+            memory.require_mutable()
+            changes.reject(book, memory, "A reviewer agreed to its invalidation.")
+    else:
+        _supersede_all(book, losers, kept[0] if kept else None)
+    for memory in kept:
+        _verify(book, memory, kept)
+
+
+def _supersede_all(book: Ledger, losers: Sequence[ManagedMemory], winner: ManagedMemory | None) -> None:
+    for loser in losers:
+        supersession.supersede(book, loser, winner, winner.valid_from if winner else None)
+
+
+def _verify(book: Ledger, memory: ManagedMemory, beside: Sequence[ManagedMemory]) -> None:
+    if memory.verified_at == book.now:
+        return
+    was_held, memory.hold = memory.held, None
+    if memory.status in LIVE:
+        memory.move_to(Status.ACTIVE)
+    memory.verified_at, memory.verified_by = book.now, book.principal.actor
+    book.note(memory, Action.VERIFIED)
+    if was_held:
+        _take_its_place(book, memory, beside)
+
+
+def _take_its_place(book: Ledger, memory: ManagedMemory, beside: Sequence[ManagedMemory]) -> None:
+    others = [other for other in supersession.values_beside(book, [memory]) if other not in beside]
+    supersession.take(book, memory, supersession.place(book, memory, others))

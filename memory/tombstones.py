@@ -1,0 +1,44 @@
+"""Values that someone invalidated or deleted, and that may not be written again in their scope."""
+
+import hmac
+from collections.abc import Iterable
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from access.principals import Principal, Right
+from access.problems import Problem, conflict
+from memory import entitlement
+from memory.ledger import Ledger
+from memory.models import ManagedMemory, Tombstone
+from memory.rules.vocabulary import Action
+
+
+def digest_of(memory: ManagedMemory) -> bytes:
+    return hmac.digest(settings.SECRET_KEY.encode(), f"{memory.scope.hash} {memory.content_hash}".encode(), "sha256")
+
+
+def leave(book: Ledger, memory: ManagedMemory, decision: Action) -> None:
+    made = {"decision": decision.value, "actor": book.principal.actor, "created_at": book.now}
+    Tombstone.objects.update_or_create(scope=memory.scope, memory=memory, digest=digest_of(memory), defaults=made)
+
+
+def barring(memories: Iterable[ManagedMemory]) -> dict[bytes, Tombstone]:
+    found = Tombstone.objects.filter(digest__in={digest_of(memory) for memory in memories})
+    return {bytes(tombstone.digest): tombstone for tombstone in found}
+
+
+def refusal(tombstone: Tombstone) -> Problem:
+    return conflict(
+        "MEMORY_TOMBSTONED",
+        f"This value was {tombstone.decision} by {tombstone.actor} on {tombstone.created_at:%Y-%m-%d}."
+        " A reviewer can lift its tombstone.",
+        tombstoneId=str(tombstone.id),
+        memoryId=str(tombstone.memory_id),
+        decision=tombstone.decision,
+    )
+
+
+def listing(principal: Principal) -> QuerySet[Tombstone]:
+    principal.require(Right.REVIEW)
+    return Tombstone.objects.filter(entitlement.overseen(principal)).select_related("scope")

@@ -1,0 +1,88 @@
+from io import StringIO
+from uuid import UUID
+
+import pytest
+from django.apps import apps
+from django.core.management import CommandError, call_command
+from django.db import DatabaseError, transaction
+
+from hypha_infra import database
+from memory import audit, changes, ledger
+from memory.models import AuditEntry, Scope, Vector
+from memory.shapes import Proposal, Source
+from tests.memory.store import ok, refusal
+
+
+def tables_with(word):
+    tables = [model._meta.db_table for model in apps.get_app_config("memory").get_models()]
+    return {
+        table for table in tables if database.rows(f"SELECT 1 FROM {table} t WHERE t::text ILIKE %s", [f"%{word}%"])
+    }
+
+
+def test_deleting_leaves_no_word_and_no_vector(store):
+    source, proposal = Source(source_id="zebu", speaker="Zebu"), Proposal(quote="zebu", passage="zebu")
+    fields = {"tags": ["zebu"], "metadata": {"zebu": 1}, "canonical_key": "zebu", "source": source}
+    record = store.propose("Keeps a zebu", proposal=proposal, **fields)["id"]
+    neighbour = store.add("Keeps a goat")
+    snapshot = store.retrieve("keeps")["id"]
+    ok(store.app.patch(f"/memories/{record}", {"tags": ["zebus"]}))
+    store.review(record, "invalidate", reason="no zebu")
+    assert tables_with("zebu") == {"memory_managedmemory", "memory_posting", "memory_auditentry", "memory_scope"}
+    assert [store.app.delete(f"/memories/{record}").status_code for _ in range(2)] == [204, 204]
+    assert tables_with("zebu") == set()
+    assert [str(vector.memory_id) for vector in Vector.objects.all()] == [neighbour]
+    hits = {hit["memory"]["id"]: hit["memory"] for hit in ok(store.app.get(f"/retrievals/{snapshot}"))["results"]}
+    assert (hits[record]["content"], hits[record]["status"], hits[record]["indexStatus"]) == (
+        None,
+        "deleted",
+        "deleted",
+    )
+    assert hits[neighbour]["content"] == "Keeps a goat"
+    assert refusal(store.post("Keeps a zebu")) == (409, "MEMORY_TOMBSTONED")
+    assert audit.first_break(Scope.objects.get()) is None
+
+
+def test_a_deletion_that_is_cut_short_hides_at_once_and_is_finished_later(store):
+    record = store.add("Keeps a zebu")
+    with ledger.editing(store.app.principal, "delete", UUID(record)) as (book, memory):
+        changes.remove(book, memory)
+    answer = store.retrieve("zebu", includeInvalidated=True)
+    assert (answer["results"], answer["excluded"]) == ([], [])
+    assert (store.get(record)["status"], store.get(record)["content"]) == ("deletion_pending", None)
+    changes.purge_leftovers()
+    assert (store.get(record)["status"], tables_with("zebu")) == ("deleted", set())
+
+
+def test_a_user_may_delete_their_verified_record_and_no_other(store, api):
+    record = store.add("Keeps a zebu")
+    store.review(record, "verify")
+    assert api("user", user_id="bo").delete(f"/memories/{record}").status_code == 404
+    assert api("user", user_id="ana").delete(f"/memories/{record}").status_code == 204
+    assert store.history(record) == ["created", "verified", "deleted", "purged"]
+    assert not [row for row in AuditEntry.objects.values_list("actor", "body") if "ana" in str(row)]
+
+
+def test_history_names_actor_and_reason_but_not_to_an_end_user(store, api):
+    record = store.add("Keeps a zebu")
+    store.review(record, "invalidate", reason="a joke")
+    clients = (store.app, api("user", user_id="ana"))
+    last = [ok(client.get(f"/memories/{record}/history"))["results"][-1] for client in clients]
+    assert [(each["actor"], each["details"]) for each in last] == [
+        ("key:reviewer", {"reason": "a joke"}),
+        ("key:reviewer", None),
+    ]
+
+
+def test_the_log_refuses_change_and_shows_one_that_was_forced(store):
+    store.invalidate(store.add("Keeps a zebu"))
+    entry = AuditEntry.objects.filter(seq=2)
+    for tamper in (lambda: entry.update(actor="nobody"), lambda: entry.update(body="{}"), entry.delete):
+        with pytest.raises(DatabaseError), transaction.atomic():
+            tamper()
+    call_command("memory", "audit", stdout=(said := StringIO()))
+    assert "intact" in said.getvalue()
+    database.rows("ALTER TABLE memory_auditentry DISABLE TRIGGER USER")
+    entry.update(status="active")
+    with pytest.raises(CommandError, match="breaks at entry 2"):
+        call_command("memory", "audit")
