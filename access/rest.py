@@ -82,12 +82,13 @@ class Endpoint(APIView):
 
 
 def operation(
-    right: Right, *, status: int = 200, also: int | None = None, reread: Reread | None = None
+    right: Right, *, status: int = 200, also: int | None = None, reread: Reread | None = None, asks: bool = False
 ) -> Callable[[Callable[..., Any]], Handler]:
     """Declare a handler.
 
     `also` is the status of an `Answer` that it may return. A POST whose answer holds people's words or a secret gives
-    `reread`: then an idempotency record keeps only the answer's `id`, and a repeat reads that resource again.
+    `reread`: then an idempotency record keeps only the answer's `id`, and a repeat reads that resource again. One
+    that only `asks`, and changes nothing, keeps no answer, and a repeat is answered afresh.
     """
 
     def declare(handler: Callable[..., Any]) -> Handler:
@@ -103,7 +104,9 @@ def operation(
                 return result if isinstance(result, Answer) else Answer(result, status)
 
             if request.method == "POST" and "HTTP_IDEMPOTENCY_KEY" in request.META:
-                return _act_once(request._request, principal, act, reread)
+                if not asks:
+                    return _act_once(request._request, principal, act, reread)
+                _act_once(request._request, principal, lambda: Answer(None, status), None)
             return _respond(act())
 
         return _describe(serve, shapes, [status, *filter(None, [also])])

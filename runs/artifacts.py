@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import posixpath
+from collections.abc import Iterator
 from typing import IO
 from uuid import UUID
 
@@ -35,6 +36,13 @@ def store(session_id: UUID, content: bytes, path: str | None = None) -> Artifact
     Artifact.objects.filter(session_id=session_id, path__isnull=False, path=path).update(path=None)
     artifact.save(force_insert=True)
     return artifact
+
+
+def workspaces(session_id: UUID | None) -> Iterator[UUID]:
+    """The sessions whose files one may read: its own, then those that it was forked from."""
+    while session_id:
+        yield session_id
+        session_id = Session.objects.values_list("forked_from", flat=True).get(id=session_id)
 
 
 def opened(artifact: Artifact) -> IO[bytes]:

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import Future
 
 from django.conf import settings
+from msgspec.structs import replace
 
 from domainpacks import builtins
 from domainpacks.spec import Tool
@@ -13,6 +14,7 @@ from hypha_core.redaction import mask_path, mask_secrets
 from hypha_infra.deployment import SECRETS
 from runs import artifacts, builtin_tools, flights, reasoning
 from runs.adapters.base import MAX_RESULT_BYTES, Effect, Failure
+from runs.evidence import standins
 from runs.flights import Flight
 from runs.harness import events as e
 from runs.harness.messages import Fault, FaultKind
@@ -29,7 +31,10 @@ GRACE_SECONDS = 2
 def perform(lease: Lease) -> None:
     """Send the calls that the harness has started, and record how each ends. Nothing is in flight afterwards."""
     journal, flying = lease.journal, dict[int, Flight[Json]]()
-    writes = any(call.writes for call in journal.state.at_stage(Stage.SENT))
+    writes = [call for call in journal.state.at_stage(Stage.SENT) if call.writes]
+    if writes and journal.state.dry:
+        _stand_in(journal, writes[0])
+        return
     if writes or time.monotonic() - journal.conditions.seen_at > FRESH_SECONDS:
         _commit_intent(lease)
     while not lease.cancelled_by:
@@ -41,6 +46,12 @@ def perform(lease: Lease) -> None:
         if not flying:
             return
     _interrupt(lease, flying, grace=GRACE_SECONDS if writes else 0)
+
+
+def _stand_in(journal: Journal, call: OpenCall) -> None:
+    """A write is always alone in flight, so a dry run's never reaches an adapter."""
+    receipt = standins.receipt(journal.run.id, call)
+    journal.record(replace(receipt, result=redacted(journal.pack.tools[call.call.tool], receipt.result)))
 
 
 def _commit_intent(lease: Lease) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple
 from uuid import UUID
 
@@ -24,6 +25,12 @@ class Caller(NamedTuple):
     def session_id(self) -> UUID:
         return self.journal.run.session_id
 
+    def text_of(self, **named: object) -> str:
+        for session_id in artifacts.workspaces(self.session_id):
+            with suppress(Problem):
+                return artifacts.text_of(session_id, **named)
+        raise not_found("file")
+
 
 def start(journal: Journal, effect: Effect, result_limit: int) -> Future[Json]:
     def call() -> Json:
@@ -42,7 +49,7 @@ def read_artifact(caller: Caller, id: str, offset: int = 0) -> str:
         artifact_id = UUID(id)
     except ValueError:
         raise not_found("artifact") from None
-    text = artifacts.text_of(caller.session_id, id=artifact_id)
+    text = caller.text_of(id=artifact_id)
     return artifacts.window(str(artifact_id), text, int(offset), caller.result_limit)
 
 
@@ -61,12 +68,13 @@ def choose_next(caller: Caller, to: str) -> Json:
 
 
 def list_files(caller: Caller) -> Json:
-    files = Artifact.objects.filter(session_id=caller.session_id, path__isnull=False)
-    return list(files.order_by("path").values("path", "size"))
+    files = Artifact.objects.filter(session_id__in=list(artifacts.workspaces(caller.session_id)), path__isnull=False)
+    # Sessions sort by age, so a fork's own file hides its source's.
+    return list(files.order_by("path", "-session_id").distinct("path").values("path", "size"))
 
 
 def read_file(caller: Caller, path: str) -> str:
-    return artifacts.text_of(caller.session_id, path=artifacts.normal_path(path))
+    return caller.text_of(path=artifacts.normal_path(path))
 
 
 def write_file(caller: Caller, path: str, text: str) -> Json:

@@ -14,15 +14,20 @@ M = TypeVar("M", bound=Model)
 
 def sessions(principal: Principal) -> QuerySet[Session]:
     principal.require(Right.START_RUNS)
-    visible = Session.objects.filter(tenant=principal.tenant)
+    visible = Session.objects.filter(**_within_reach(principal))
     return visible if principal.user_id is None else visible.filter(user_id=principal.user_id)
 
 
 def runs(principal: Principal) -> QuerySet[Run]:
-    visible = Run.objects.filter(tenant=principal.tenant)
+    visible = Run.objects.filter(**_within_reach(principal))
     if not principal.may(Right.START_RUNS):
         return visible.none()
     return visible if principal.user_id is None else visible.filter(session__user_id=principal.user_id)
+
+
+def _within_reach(principal: Principal) -> dict[str, str | None]:
+    """A fork carries its user's id, but is an operator's experiment and none of that user's conversations."""
+    return {"tenant": principal.tenant} | ({} if principal.may(Right.OPERATE) else {"forked_from": None})
 
 
 def approvals(principal: Principal) -> QuerySet[Approval]:

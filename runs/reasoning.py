@@ -40,7 +40,7 @@ def reason(lease: Lease) -> None:
     elif isinstance(outcome, Fault):
         journal.record(e.ModelFailed(kind=outcome.kind, message=outcome.message, retry_after=outcome.retry_after))
     else:
-        journal.record(_replied(outcome))
+        journal.record(replied(outcome))
 
 
 def configured_model(journal: Journal) -> Model | None:
@@ -110,7 +110,7 @@ def _half_of_prompt(journal: Journal) -> int:
     return context.fixed_tokens(context.prompt(journal.pack, journal.state)) + journal.state.conversation.tokens // 2
 
 
-def _replied(reply: Reply) -> e.ModelReplied:
+def replied(reply: Reply) -> e.ModelReplied:
     return e.ModelReplied(
         text=clean_text(reply.text),
         calls=tuple(Call(tool=clean_text(call.tool), arguments=arguments_in(call.arguments)) for call in reply.calls),

@@ -28,7 +28,7 @@ MAX_QUEUED = 100
 _NEXT_NUMBER = """
     UPDATE runs_session SET run_count = run_count + 1
      WHERE id = %(id)s AND tenant = %(tenant)s AND user_id = coalesce(%(user_id)s, user_id)
- RETURNING run_count, user_id, pack, closed_at IS NOT NULL
+ RETURNING run_count, user_id, pack, closed_at IS NOT NULL OR forked_from_id IS NOT NULL
 """
 _INSERT = """
     INSERT INTO runs_run (id, tenant, session_id, number, started_by, pack_version_id) VALUES (%s, %s, %s, %s, %s, %s)

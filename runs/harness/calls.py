@@ -118,6 +118,8 @@ def _request_review(pack: Pack, state: State, call: OpenCall) -> e.ApprovalReque
     reasons = _reasons(rules) or ["A rule asks for review." if rules else "No rule allows this call."]
     if state.restored:
         reasons.insert(0, "The run was restored from a backup, so this may have been done already.")
+    if state.dry and not pack.tools[call.call.tool].reads_only:
+        reasons.insert(0, "This is a fork that performs no writes, whatever is decided.")
     seconds = min((rule.expires for rule in rules if rule.expires), default=pack.spec.approvals_expire)
     expires_at = state.now + timedelta(seconds=seconds)
     return ask(

@@ -58,7 +58,7 @@ def due(state: State) -> datetime | None:
 
 
 def model_of(pack: Pack, state: State) -> str:
-    return state.fallback or pack.processes[state.workflow.state].model
+    return state.fallback or state.model or pack.processes[state.workflow.state].model
 
 
 def _next(pack: Pack, state: State) -> e.Event | None:

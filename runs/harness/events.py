@@ -10,7 +10,7 @@ import msgspec
 from hypha_core.jsontext import Json
 from hypha_core.policy import Effect
 from runs.harness.lifecycle import Phase
-from runs.harness.messages import Fault, Reply, Usage, Value
+from runs.harness.messages import Fault, Message, Reply, Usage, Value
 
 Event = Value
 
@@ -47,6 +47,13 @@ class RunSubmitted(Value, frozen=True, kw_only=True):
     pack_hash: str
     # What the model is told, where the pack's template makes that differ from the input.
     message: str | None = None
+    # The rest is a fork's. A dry run performs no write, and leaves memory as it is.
+    dry: bool = False
+    # The alias that stands in for each one that the pack names.
+    model: str | None = None
+    # The earlier turns of the session that it was forked from.
+    history: tuple[Message, ...] = ()
+    has_artifacts: bool = False
 
 
 class ContextBuilt(Value, frozen=True, kw_only=True):
@@ -125,6 +132,8 @@ class EffectFinished(Value, frozen=True, kw_only=True):
     result: Json = None
     failed: bool = False
     artifact: str | None = None
+    # The call was not made: its result is that of the same call in a recording, or only a marker.
+    stand_in: Literal["recorded", "marker"] | None = None
 
 
 class EffectFailed(Fault, frozen=True, kw_only=True):

@@ -41,7 +41,10 @@ def _folds(function: F) -> F:
 @_folds
 def _submitted(state: State, event: e.RunSubmitted) -> State:
     message = as_text(event.input) if event.message is None else event.message
-    return replace(state, input=event.input, user_id=event.user_id, message=message)
+    if event.history:
+        inherited = replace(state.conversation.add(*event.history), has_artifacts=event.has_artifacts)
+        state = replace(state, conversation=inherited)
+    return replace(state, input=event.input, user_id=event.user_id, message=message, dry=event.dry, model=event.model)
 
 
 @_folds

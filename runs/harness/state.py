@@ -76,6 +76,8 @@ class State(Value, frozen=True, kw_only=True):
     input: Json = None
     user_id: str = ""
     message: str = ""
+    dry: bool = False
+    model: str | None = None
     begun: bool = False
 
     # A reply without calls, until it has been accepted or sent back.

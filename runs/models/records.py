@@ -22,9 +22,15 @@ class Session(models.Model):
     run_count = models.IntegerField(db_default=0)
     created_at = models.DateTimeField(db_default=Now())
     closed_at = models.DateTimeField(null=True)
+    # A fork's session holds that one run, reads the files of this session, and is for operators only.
+    forked_from = models.ForeignKey("self", models.CASCADE, null=True, related_name="forks", db_index=False)
 
     class Meta:
-        indexes = [models.Index(fields=["tenant", "id"]), models.Index(fields=["tenant", "user_id", "id"])]
+        indexes = [
+            models.Index(fields=["tenant", "id"]),
+            models.Index(fields=["tenant", "user_id", "id"]),
+            models.Index(fields=["forked_from"], condition=Q(forked_from__isnull=False), name="forked_sessions"),
+        ]
 
     def __str__(self) -> str:
         return str(self.id)
@@ -39,6 +45,9 @@ class Run(models.Model):
     pack_version = models.ForeignKey(PackVersion, models.DO_NOTHING, db_constraint=False, db_index=False)
     started_by = models.TextField()
     created_at = models.DateTimeField(db_default=Now())
+    forked_from = models.ForeignKey("self", models.CASCADE, null=True, related_name="forks", db_index=False)
+    # A fork's events up to this seq repeat its source's; nothing was called or paid for them.
+    copied_seq = models.IntegerField(null=True)
 
     # A fold of the events, written in the statement that appends them.
     seq = models.IntegerField(db_default=0)
@@ -82,6 +91,7 @@ class Run(models.Model):
             ),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="due_runs"),
             models.Index(fields=["worker"], condition=Q(worker__isnull=False), name="leased_runs"),
+            models.Index(fields=["forked_from"], condition=Q(forked_from__isnull=False), name="forked_runs"),
         ]
 
     def __str__(self) -> str:
