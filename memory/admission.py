@@ -96,8 +96,8 @@ class Admission:
         if not new.canonical_key:
             same_time = (old.valid_from, old.valid_to) == (new.valid_from, new.valid_to)
             undated = not (new.valid_from or new.valid_to)
-            return old.status in LIVE and (same_time or (undated and timeline.holds_at(old, now)))
-        stands = old.canonical_key == new.canonical_key and timeline.holds_at(old, new.valid_from or now)
+            return old.status in LIVE and (same_time or (undated and timeline.holds_at(old.fact, now)))
+        stands = old.canonical_key == new.canonical_key and timeline.holds_at(old.fact, new.valid_from or now)
         return stands and (old.valid_from == new.valid_from or not newcomer.dated)
 
     def _repeat(self, twin: ManagedMemory, newcomer: Newcomer) -> Written:
@@ -130,7 +130,7 @@ class Admission:
         memory.hold = memory.hold or (hold and hold.value)
         self._create(memory, newcomer, resembles=resembles)
         if not memory.held:
-            supersession.take(self.book, memory, timeline.Place(rivals, successor))
+            supersession.take(self.book, memory, supersession.Place(rivals, successor))
         elif contested or old:
             conflicts.challenge(self.book, memory, rivals)
 
@@ -139,12 +139,12 @@ class Admission:
         if self.trusted:
             return False
         if old is newcomer.replaces and not newcomer.proposed:
-            return old.protected
-        return timeline.outranks(old, newcomer.memory)
+            return old.fact.protected
+        return timeline.outranks(old.fact, newcomer.memory.fact)
 
     def _create(self, memory: ManagedMemory, newcomer: Newcomer | None, resembles: UUID | None = None) -> None:
         if resembles:
-            memory.relations.append({"type": RelationType.RELATED_TO.value, "targetId": str(resembles)})
+            memory.relate(RelationType.RELATED_TO, resembles)
         self.book.add(memory, newcomer.terms if newcomer else None)
         self.book.note(memory, Action.CREATED)
         self._remember(memory)

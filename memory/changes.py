@@ -17,6 +17,7 @@ _BLANK = dict.fromkeys(("content_json", "content_hash", "quote", "canonical_key"
 
 def edit(principal: Principal, memory_id: UUID, changes: Edit, *, revision: int | None = None) -> None:
     with ledger.editing(principal, "edit", memory_id, revision=revision) as (book, memory):
+        entitlement.require_released(principal, memory)
         require_present(memory)
         memory.require_mutable()
         wanted = newcomers.safe(changes.model_dump(exclude_none=True))

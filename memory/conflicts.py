@@ -31,8 +31,8 @@ def challenge(book: Ledger, challenger: ManagedMemory, rivals: Sequence[ManagedM
     conflict.memory_ids = list(dict.fromkeys([*conflict.memory_ids, *(each.id for each in (*rivals, challenger))]))
     conflict.save()
     for rival in rivals:
-        rival.relate(RelationType.CONTRADICTS, challenger)
-        challenger.relate(RelationType.CONTRADICTS, rival)
+        rival.relate(RelationType.CONTRADICTS, challenger.id)
+        challenger.relate(RelationType.CONTRADICTS, rival.id)
     for memory in (*rivals, challenger):
         _dispute(book, memory, conflict)
 

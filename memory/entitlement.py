@@ -7,8 +7,9 @@ from django.db.models import Q
 
 from access.principals import Principal, Right
 from access.problems import forbidden, not_found
-from memory.models import Scope
+from memory.models import ManagedMemory, Scope
 from memory.rules.scopes import Address
+from memory.rules.vocabulary import Status
 from memory.shapes import ScopeRef
 
 
@@ -55,6 +56,12 @@ def is_reviewer(principal: Principal) -> bool:
 def sees_withheld(principal: Principal, fields: Mapping[str, str]) -> bool:
     """In a scope that the principal may read."""
     return principal.may(Right.REVIEW) and (bool(fields) or principal.owns_installation)
+
+
+def require_released(principal: Principal, memory: ManagedMemory) -> None:
+    """For a change whose answer would show the record: only a reviewer may see one that is held or has failed."""
+    if (memory.held or memory.status == Status.FAILED) and not sees_withheld(principal, memory.scope.fields):
+        raise not_found("memory")
 
 
 def overseen(principal: Principal) -> Q:

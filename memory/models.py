@@ -1,5 +1,8 @@
 """Records and their satellites. Only a `Ledger` changes a record, under the lock of its scope."""
 
+from typing import Any
+from uuid import UUID
+
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
@@ -11,10 +14,11 @@ from pgvector.django import HalfVectorField
 from access.problems import conflict
 from hypha_core import chain, jsontext
 from hypha_infra.ids import new_id
+from memory.rules.timeline import Fact
 from memory.rules.vocabulary import MOVES, RelationType, Status
 
 # For the tables that are written a row per term or per record: a checked key would cost a query for each row.
-UNCHECKED = {"db_constraint": False, "db_index": False, "related_name": "+"}
+UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False, "related_name": "+"}
 
 
 class Scope(models.Model):
@@ -121,8 +125,9 @@ class ManagedMemory(models.Model):
         return self.verified_at is not None
 
     @property
-    def protected(self) -> bool:
-        return self.human_verified or self.immutable
+    def fact(self) -> Fact:
+        said = (self.id, self.content_hash, self.status, self.source_type, self.valid_from, self.valid_to)
+        return Fact(*said, held=self.held, protected=self.human_verified or self.immutable)
 
     @property
     def passage(self) -> tuple[object, ...] | None:
@@ -136,8 +141,8 @@ class ManagedMemory(models.Model):
             raise conflict("ILLEGAL_MOVE", f"A memory that is {self.status} cannot become {status}.")
         self.status = status
 
-    def relate(self, kind: RelationType, target: "ManagedMemory") -> None:
-        relation = {"type": kind.value, "targetId": str(target.id)}
+    def relate(self, kind: RelationType, target: UUID) -> None:
+        relation = {"type": kind.value, "targetId": str(target)}
         if relation not in self.relations:
             self.relations = [*self.relations, relation]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Q
 
@@ -12,6 +13,13 @@ from memory.rules import timeline
 from memory.rules.vocabulary import LIVE, Action, RelationType, Status
 
 
+class Place(NamedTuple):
+    """Where a record goes among the other values of its key."""
+
+    displaced: list[ManagedMemory]
+    successor: ManagedMemory | None
+
+
 def supersede(book: Ledger, old: ManagedMemory, new: ManagedMemory | None, since: datetime | None) -> None:
     """`old` stays true of the time before `since`; without one, or if it was held, it was never true.
 
@@ -19,9 +27,9 @@ def supersede(book: Ledger, old: ManagedMemory, new: ManagedMemory | None, since
     """
     old.require_mutable()
     old.move_to(Status.SUPERSEDED)
-    old.valid_to, old.hold = timeline.end_of(old, None if old.held else since), None
+    old.valid_to, old.hold = timeline.end_of(old.fact, None if old.held else since), None
     if new:
-        new.relate(RelationType.SUPERSEDES, old)
+        new.relate(RelationType.SUPERSEDES, old.id)
     book.note(old, Action.SUPERSEDED, by=new and new.id)
     conflicts.withdraw(book, old)
 
@@ -40,14 +48,13 @@ def values_beside(book: Ledger, memories: Sequence[ManagedMemory]) -> list[Manag
     return book.load(rows)
 
 
-def place(book: Ledger, memory: ManagedMemory, others: Sequence[ManagedMemory]) -> timeline.Place[ManagedMemory]:
-    """Where a record goes among the other values of its key. It never displaces a stronger record of its own value."""
-    displaced, successor = timeline.place(memory.valid_from or book.now, memory.valid_to, others)
-    differs = [o for o in displaced if o.content_hash != memory.content_hash or not timeline.outranks(o, memory)]
-    return timeline.Place(differs, successor)
+def place(book: Ledger, memory: ManagedMemory, others: Sequence[ManagedMemory]) -> Place:
+    facts = [other.fact for other in others]
+    displaced, successor = timeline.displaced_by(memory.fact, facts), timeline.successor_of(memory.fact, facts)
+    return Place(book.get(*(fact.id for fact in displaced)), book.get(successor.id)[0] if successor else None)
 
 
-def take(book: Ledger, memory: ManagedMemory, where: timeline.Place[ManagedMemory]) -> None:
+def take(book: Ledger, memory: ManagedMemory, where: Place) -> None:
     for old in where.displaced:
         supersede(book, old, memory, memory.valid_from)
     if where.successor:

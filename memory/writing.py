@@ -54,6 +54,7 @@ def correct(
 def replacement(
     principal: Principal, old: ManagedMemory, correction: Correction, proposal: Proposal | None = None
 ) -> Newcomer:
+    entitlement.require_released(principal, old)
     require_live(old)
     old.require_mutable()
     _check_targets(correction, _readable_targets(principal, [correction]))

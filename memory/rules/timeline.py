@@ -2,34 +2,22 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
+from uuid import UUID
 
 from memory.rules.vocabulary import AUTHORITY, LIVE, Status
 
 
-class Fact(Protocol):
-    @property
-    def status(self) -> str: ...
-    @property
-    def source_type(self) -> str: ...
-    @property
-    def valid_from(self) -> datetime | None: ...
-    @property
-    def valid_to(self) -> datetime | None: ...
-    @property
-    def held(self) -> bool: ...
-    @property
-    def protected(self) -> bool: ...
-
-
-F = TypeVar("F", bound=Fact)
-
-
-class Place(NamedTuple, Generic[F]):
-    # In force when the new value begins.
-    displaced: list[F]
-    # The first value to begin while the new one would still hold.
-    successor: F | None
+class Fact(NamedTuple):
+    id: UUID
+    value: str | None
+    status: str
+    source_type: str
+    valid_from: datetime | None
+    valid_to: datetime | None
+    held: bool
+    # Verified or immutable.
+    protected: bool
 
 
 def holds_at(fact: Fact, moment: datetime) -> bool:
@@ -38,14 +26,21 @@ def holds_at(fact: Fact, moment: datetime) -> bool:
     return stands and (fact.valid_from or moment) <= moment and (fact.valid_to is None or moment < fact.valid_to)
 
 
-def place(start: datetime, end: datetime | None, others: Iterable[F]) -> Place[F]:
-    believed = [fact for fact in others if not fact.held]
+def displaced_by(new: Fact, others: Iterable[Fact]) -> list[Fact]:
+    """What is in force when the new fact begins. A stronger fact with the same value stays beside it."""
+    in_force = [old for old in others if not old.held and new.valid_from and holds_at(old, new.valid_from)]
+    return [old for old in in_force if old.value != new.value or not outranks(old, new)]
+
+
+def successor_of(new: Fact, others: Iterable[Fact]) -> Fact | None:
+    """The first fact to begin while the new one would still hold."""
     later = {
-        begins: fact
-        for fact in believed
-        if (begins := fact.valid_from) and start < begins and (end is None or begins < end) and holds_at(fact, begins)
+        begins: old
+        for old in others
+        if (begins := old.valid_from) and begins != new.valid_from and not old.held
+        if holds_at(new, begins) and holds_at(old, begins)
     }
-    return Place([fact for fact in believed if holds_at(fact, start)], later[min(later)] if later else None)
+    return later[min(later)] if later else None
 
 
 def outranks(fact: Fact, challenger: Fact) -> bool:

@@ -12,8 +12,13 @@ from memory.rules.text import terms
 from tests.memory.store import Store
 
 
+@pytest.fixture(scope="session")
+def default_model():
+    Memory().embedder.prepare()
+
+
 @pytest.fixture
-def store(api):
+def store(api, default_model):
     return Store(api)
 
 

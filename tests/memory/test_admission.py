@@ -137,6 +137,7 @@ def test_only_a_models_write_is_screened(store, content, source, reason):
     assert (record["holdReason"], record["status"], record["strength"]) == (reason, "pending", 0.5)
     assert record["sensitive"] == (reason == "sensitive")
     assert store.found(content, includeSensitive=True) == []
+    assert store.app.patch(f"/memories/{record['id']}", {}).status_code == 404
     assert ok(store.post(content, {"userId": "bo"}, source={"type": source}))["held"] is False
 
 

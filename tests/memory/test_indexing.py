@@ -124,7 +124,6 @@ def test_an_endpoint_that_changes_its_size_is_treated_as_down(store, endpoint):
 
 
 def test_a_model_is_loaded_from_a_folder(store, configure, settings, tmp_path):
-    Onnx().prepare()
     for name, target in ((Onnx().file, "model.onnx"), ("tokenizer.json", "tokenizer.json")):
         cached = hf_hub_download(Onnx().model, name, cache_dir=settings.HYPHA_CACHE / "models", local_files_only=True)
         (tmp_path / target).symlink_to(cached)
