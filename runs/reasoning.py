@@ -128,7 +128,7 @@ class _Stream:
         self.journal, self.step = journal, journal.state.steps + 1
         self.lock = threading.Lock()
         self.pieces: list[str] = []
-        self.sent, self.ended = 0, False
+        self.sent, self.offset, self.ended = 0, 0, False
 
     def show(self, text: str) -> None:
         with self.lock:
@@ -148,5 +148,7 @@ class _Stream:
         with self.lock:
             text, self.sent = clean_text("".join(self.pieces[self.sent :])), len(self.pieces)
             if text:
-                frame = dumps({"type": "token", "step": self.step, "text": text})
-                nudges.tell(topic(self.journal.run.id), {"frame": frame, "after": self.journal.state.seq})
+                # By `after` and `offset`, a follower that came late knows that it lacks the start.
+                after, offset, self.offset = self.journal.state.seq, self.offset, self.offset + len(text)
+                frame = dumps({"type": "token", "step": self.step, "after": after, "offset": offset, "text": text})
+                nudges.tell(topic(self.journal.run.id), {"frame": frame, "after": after})

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
+from msgspec.structs import replace
 
 from access.principals import Principal, Right
 from access.problems import Problem, conflict, invalid, not_found, too_large
@@ -13,10 +14,11 @@ from domainpacks.compiled import Pack
 from domainpacks.contracts import unmet
 from domainpacks.templating import TemplateError, render
 from hypha_core.jsontext import Json, as_text
-from hypha_infra import database
+from hypha_infra import database, nudges
 from hypha_infra.ids import new_id
 from runs import steering
 from runs.harness import events as e
+from runs.harness.messages import Message
 from runs.harness.state import State
 from runs.journal import Journal, RunRef
 from runs.models import Session
@@ -61,18 +63,29 @@ def open_session(principal: Principal, pack: str, user_id: str | None) -> Sessio
 
 
 @transaction.atomic
-def submit(principal: Principal, session_id: UUID, input: Json, if_busy: IfBusy = IfBusy.ENQUEUE) -> UUID:
+def submit(
+    principal: Principal,
+    session_id: UUID,
+    input: Json,
+    if_busy: IfBusy = IfBusy.ENQUEUE,
+    history: tuple[Message, ...] = (),
+) -> UUID:
     principal.require(Right.START_RUNS)
     place = _take_place(principal, session_id)
     version = versions.current(principal.tenant, place.pack)
-    submitted = accept(version.pack, input, place.user_id)
+    submitted = replace(accept(version.pack, input, place.user_id), history=history)
     run = RunRef(new_id(), principal.tenant, session_id, place.number, principal.actor)
     ((ahead,),) = database.rows(_INSERT, [*run, version.id])
     _make_way(principal, ahead, if_busy)
     journal = Journal(run, version.pack, State(run_id=run.id))
     journal.record(submitted, principal.actor)
     journal.release()
+    transaction.on_commit(lambda: nudges.nudge(session_topic(session_id)))
     return run.id
+
+
+def session_topic(session_id: UUID) -> str:
+    return f"session.{session_id}"
 
 
 def accept(pack: Pack, input: Json, user_id: str) -> e.RunSubmitted:
