@@ -1,22 +1,28 @@
 """Makes, checks and revokes API keys."""
 
 import secrets
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import sha256
 from uuid import UUID
 
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from access.models import ApiKey, Person
 from access.principals import PEOPLE, Principal, Right, Role
-from access.problems import invalid, not_found, unauthenticated
+from access.problems import Problem, forbidden, invalid, not_found, unauthenticated
 from hypha_infra import database
+from hypha_infra.ids import new_id
+
+TOKEN_PREFIX = "hyphatoken_"
 
 _FIND = """
-    SELECT k.id, k.tenant, k.name, k.role, k.user_id, k.writes_wide_memory, p.username
-      FROM access_apikey k LEFT JOIN access_person p ON p.id = k.person_id
+    SELECT k.id, k.tenant, k.name, k.role, k.user_id, k.writes_wide_memory, p.username, k.minted_by_id
+      FROM access_apikey k JOIN access_apikey root ON root.id = coalesce(k.minted_by_id, k.id)
+           LEFT JOIN access_person p ON p.id = root.person_id
      WHERE k.digest = %s AND k.revoked_at IS NULL AND (k.expires_at IS NULL OR k.expires_at > now())
-       AND (p.id IS NULL OR p.is_active AND p.roles && ARRAY[k.role, 'owner']::varchar[])
+       AND root.revoked_at IS NULL AND (root.expires_at IS NULL OR root.expires_at > now())
+       AND (p.id IS NULL OR p.is_active AND p.roles && ARRAY[root.role, 'owner']::varchar[])
 """
 
 
@@ -49,6 +55,31 @@ def create(
     return key, secret
 
 
+def mint(by: Principal, user_id: str, seconds: int) -> ApiKey:
+    """A token for one end user's browser."""
+    by.require(Right.MINT_TOKENS)
+    token_id, expires_at = new_id(), timezone.now() + timedelta(seconds=seconds)
+    return ApiKey.objects.create(
+        id=token_id,
+        tenant=by.tenant,
+        name="token",
+        digest=_digest(token_secret(token_id)),
+        role=Role.USER,
+        user_id=user_id,
+        minted_by_id=_own_id(by),
+        expires_at=expires_at,
+    )
+
+
+def token_secret(token_id: UUID) -> str:
+    """Derived, so that a repeated request gets the same token although none is stored."""
+    return TOKEN_PREFIX + _keyed(str(token_id), salt="secret")
+
+
+def forget_expired_tokens() -> None:
+    database.rows("DELETE FROM access_apikey WHERE minted_by_id IS NOT NULL AND expires_at < now()")
+
+
 def revoke(by: Principal, key_id: UUID) -> None:
     by.require(Right.ADMINISTER)
     if not ApiKey.objects.filter(tenant=by.tenant, id=key_id, revoked_at=None).update(revoked_at=timezone.now()):
@@ -61,9 +92,31 @@ def authenticate(authorization: str) -> Principal:
     found = database.rows(_FIND, [_digest(secret.strip())]) if scheme.lower() == "bearer" else []
     if not found:
         raise unauthenticated()
-    key_id, tenant, name, role, user_id, writes_wide_memory, username = found[0]
+    key_id, tenant, name, role, user_id, writes_wide_memory, username, minter = found[0]
+    if minter:
+        # All of one user's tokens are one credential, so a fresh token has no fresh allowance and can repeat a POST.
+        credential = f"key:{minter}:{_keyed(user_id)}"
+        return Principal(tenant, f"user:{minter}", frozenset({Role.USER}), user_id, False, credential, f"key:{minter}")
     actor = f"person:{username}" if username else f"user:{key_id}" if user_id else f"key:{name}"
     return Principal(tenant, actor, frozenset({Role(role)}), user_id, writes_wide_memory, f"key:{key_id}")
+
+
+def authenticate_token(secret: str) -> Principal:
+    """The principal behind `?token=`. URLs end up in logs, so nothing that lives long is taken there."""
+    if not secret.startswith(TOKEN_PREFIX):
+        raise Problem(401, "UNAUTHENTICATED", "`token` takes only a short-lived token from POST /api/v1/tokens.")
+    return authenticate(f"Bearer {secret}")
+
+
+def _own_id(principal: Principal) -> UUID:
+    kind, _, key_id = principal.credential.partition(":")
+    if kind != "key":
+        raise forbidden("Only an API key can make tokens.")
+    return UUID(key_id)
+
+
+def _keyed(text: str, salt: str = "user") -> str:
+    return salted_hmac(f"access.keys.{salt}", text, algorithm="sha256").hexdigest()
 
 
 def _person_behind(principal: Principal) -> Person | None:

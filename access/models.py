@@ -48,6 +48,8 @@ class ApiKey(models.Model):
     writes_wide_memory = models.BooleanField(default=False)
     # The person who made a key for a person's role acts through it, so one person cannot pass for two.
     person = models.ForeignKey(Person, models.CASCADE, null=True, related_name="keys")
+    # Set on a token: a short-lived key of the role `user`, which works only while the key that made it does.
+    minted_by = models.ForeignKey("self", models.CASCADE, null=True, related_name="tokens")
     created_at = models.DateTimeField(db_default=Now())
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)

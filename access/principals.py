@@ -25,6 +25,7 @@ class Right(Enum):
     WRITE_WIDE_MEMORY = "write memory in workspace or tenant scopes"
     REVIEW = "review memory"
     READ_INDEX = "read the state of the memory index"
+    MINT_TOKENS = "make tokens for end users"
     ADMINISTER = "erase users or manage people and keys"
 
 
@@ -38,6 +39,7 @@ HOLDERS: dict[Right, frozenset[Role]] = {
     Right.WRITE_WIDE_MEMORY: frozenset({Role.OWNER, Role.REVIEWER}),
     Right.REVIEW: frozenset({Role.OWNER, Role.REVIEWER}),
     Right.READ_INDEX: PEOPLE | {Role.APP},
+    Right.MINT_TOKENS: frozenset({Role.OWNER, Role.APP}),
     Right.ADMINISTER: frozenset({Role.OWNER}),
 }
 
@@ -52,6 +54,8 @@ class Principal:
     writes_wide_memory: bool = False
     # What rate limits and idempotency keys belong to.
     credential: str = ""
+    # For a token, the credential that made it.
+    minted_by: str | None = None
 
     @classmethod
     def system(cls, tenant: str) -> "Principal":

@@ -24,6 +24,11 @@ def count(name: str, window_seconds: int) -> int:
 
 def admit(principal: Principal) -> None:
     limits = settings.HYPHA.rate_limits
-    limit = limits.key if principal.user_id is None else limits.user
-    if count(principal.credential, 1) > limit:
-        raise Problem(429, "RATE_LIMITED", f"This credential may make {limit} requests a second.")
+    _hold_to(limits.key if principal.user_id is None else limits.user, principal.credential, "This credential")
+    if principal.minted_by:
+        _hold_to(limits.key, principal.minted_by, "A key and all its tokens")
+
+
+def _hold_to(limit: int, credential: str, who: str) -> None:
+    if count(credential, 1) > limit:
+        raise Problem(429, "RATE_LIMITED", f"{who} may make {limit} requests a second.")

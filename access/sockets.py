@@ -27,11 +27,28 @@ class FeedQuery(Wire):
     after: Seq = 0
 
 
+def query_of(scope: dict[str, Any]) -> dict[str, str]:
+    """The query's parameters, but for the credential."""
+    return {name: value for name, value in _parameters(scope).items() if name != "token"}
+
+
+def token_in(scope: dict[str, Any]) -> str | None:
+    """A browser cannot put a header on a WebSocket or an EventSource."""
+    return _parameters(scope).get("token")
+
+
+def _parameters(scope: dict[str, Any]) -> dict[str, str]:
+    parameters: dict[str, str] = clean(dict(parse_qsl(scope["query_string"].decode("latin-1"))))
+    return parameters
+
+
 def principal_of(scope: dict[str, Any]) -> Principal:
-    """The principal behind an ASGI connection: a key, or a signed-in person on one of our own pages."""
+    """The principal behind an ASGI connection: a key, a token, or a signed-in person on one of our own pages."""
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
     if "authorization" in headers:
         return keys.authenticate(headers["authorization"])
+    if token := token_in(scope):
+        return keys.authenticate_token(token)
     request = HttpRequest()
     cookie = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)
     request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookie)
@@ -59,7 +76,7 @@ class FeedConsumer(AsyncWebsocketConsumer):
 
     async def websocket_connect(self, message: Any) -> None:
         try:
-            self.query = parse(self.query_shape, clean(dict(parse_qsl(self.scope["query_string"].decode("latin-1")))))
+            self.query = parse(self.query_shape, query_of(self.scope))
             source = await database.in_thread(self._open)
         except Exception as error:
             await self.close(4000 + as_problem(error).status)

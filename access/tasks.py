@@ -1,4 +1,5 @@
-from access import idempotency
+from access import idempotency, keys
 from hypha_infra import chores
 
 chores.every(3600)(idempotency.forget_old)
+chores.every(300)(keys.forget_expired_tokens)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from access.config import RateLimits
+from access.config import Cors, RateLimits
 from hypha_infra.deployment import Section
 from memory.config import Memory
 from runs.config import Connections, Models, Workers
@@ -14,3 +14,4 @@ class Deployment(Section):
     memory: Memory = Memory()
     workers: Workers = Workers()
     rate_limits: RateLimits = RateLimits()
+    cors: Cors = Cors()

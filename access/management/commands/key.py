@@ -42,5 +42,5 @@ class Command(ActionCommand):
         elif options["verb"] == "revoke":
             keys.revoke(principal, options["id"])
         else:
-            for key in ApiKey.objects.filter(tenant=principal.tenant, revoked_at=None).order_by("id"):
+            for key in ApiKey.objects.filter(tenant=principal.tenant, revoked_at=None, minted_by=None).order_by("id"):
                 self.stdout.write(f"{key.id}  {key.role:<8}  {key.name}")
