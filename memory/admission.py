@@ -109,7 +109,7 @@ class Admission:
             if len(twin.witnesses) > 1 or not newcomer.proposed:
                 twin.move_to(Status.ACTIVE)
             self.book.note(twin, Action.REINFORCED)
-        if old := newcomer.replaces:
+        if (old := newcomer.replaces) and twin.status != Status.FAILED:
             self._replace_by_twin(old, twin, newcomer)
         return Written(Outcome.DUPLICATE, twin.id)
 

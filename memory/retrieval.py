@@ -46,8 +46,9 @@ def retrieve(principal: Principal, search: Search) -> Retrieval:
 
 def _answer(retrieval: Retrieval, search: Search, corpus: Corpus) -> None:
     gate = Gate(search, search.filter, retrieval.created_at)
-    said = cues.read(clean_text(search.query), corpus.speakers, gate.moment)
-    probe, floor, retrieval.degraded = _probe(said)
+    query = clean_text(search.query)
+    said = cues.read(query, corpus.speakers, gate.moment)
+    probe, floor, retrieval.degraded = _probe(query, said)
     found = candidates.gather(corpus, probe, gate, search.limit)
     retrieval.results = _hits(_rank(found.admitted, said, floor, gate.moment)[: search.limit], gate)
     retrieval.excluded = [
@@ -57,10 +58,10 @@ def _answer(retrieval: Retrieval, search: Search, corpus: Corpus) -> None:
     ]
 
 
-def _probe(said: cues.Cues) -> tuple[Probe, float, str | None]:
+def _probe(query: str, said: cues.Cues) -> tuple[Probe, float, str | None]:
     """Also the model's floor, and why there is no vector if there should be one."""
     model = spaces.active()
-    probe = Probe(list(text.terms(said.topic) or text.terms(" ".join(said.speakers))), said.window, model.id)
+    probe = Probe(list(text.terms(query)), said.window, model.id)
     if not model.has_vectors:
         return probe, 0, None
     try:

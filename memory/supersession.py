@@ -35,13 +35,14 @@ def supersede(book: Ledger, old: ManagedMemory, new: ManagedMemory | None, since
 
 
 def values_beside(book: Ledger, memories: Sequence[ManagedMemory]) -> list[ManagedMemory]:
-    """The stored values of these records' keys, but for those that ended before any of them begins."""
+    """The stored values of these records' keys, but for those that have expired or end before any begins."""
     keyed = [memory for memory in memories if memory.canonical_key]
     if not keyed:
         return []
     start = min(memory.valid_from or book.now for memory in keyed)
     rows = book.stored.filter(
         Q(valid_to=None) | Q(valid_to__gte=start),
+        Q(expires_at=None) | Q(expires_at__gt=book.now) | Q(legal_hold=True),
         canonical_key__in={memory.canonical_key for memory in keyed},
         status__in=[*LIVE, Status.SUPERSEDED],
     )
@@ -49,7 +50,8 @@ def values_beside(book: Ledger, memories: Sequence[ManagedMemory]) -> list[Manag
 
 
 def place(book: Ledger, memory: ManagedMemory, others: Sequence[ManagedMemory]) -> Place:
-    facts = [other.fact for other in others]
+    start = memory.valid_from or book.now
+    facts = [other.fact for other in others if other.valid_to is None or start < other.valid_to]
     displaced, successor = timeline.displaced_by(memory.fact, facts), timeline.successor_of(memory.fact, facts)
     return Place(book.get(*(fact.id for fact in displaced)), book.get(successor.id)[0] if successor else None)
 

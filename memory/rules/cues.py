@@ -40,7 +40,7 @@ _TIME_PHRASE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Cues:
-    # The query without the speakers' names, which match all that they ever said.
+    # The query without the speakers' names, which would outweigh its subject in a vector.
     topic: str
     speakers: frozenset[str]
     first_person: bool

@@ -166,3 +166,16 @@ def test_a_model_invalidates_nothing(store):
     changes.invalidate(store.app.principal, UUID(record), "seems wrong", by_model=True)
     assert store.found("ships") == [record]
     assert [(each["kind"], each["memoryIds"]) for each in store.conflicts()] == [("invalidation", [record])]
+
+
+def test_a_correction_with_an_invented_quote_replaces_nothing_however_often_it_comes(store):
+    record, invented = store.add("Ships to Lyon"), Proposal(quote="I moved", passage="Hello")
+    for _ in range(2):
+        writing.correct(store.app.principal, UUID(record), Correction(content="Ships to Metz"), proposal=invented)
+    assert store.found("ships") == [record]
+
+
+def test_an_expired_record_contests_nothing(store):
+    store.review(store.add("Ships to Lyon", canonicalKey="city", expiresAt="2020-01-01"), "verify")
+    new = store.add("Ships to Metz", canonicalKey="city")
+    assert (store.found("ships"), store.conflicts()) == ([new], [])

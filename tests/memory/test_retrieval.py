@@ -76,6 +76,12 @@ def test_the_speaker_and_the_date_choose_between_like_records(store):
     assert set(store.found("Bo")[:2]) == {ids["Bo", "03"], ids["Bo", "08"]}
 
 
+def test_a_speakers_name_still_finds_the_facts_about_them(store):
+    store.add_all(turns("Ana: Hello", "Bo: Hi"))
+    facts = {name: store.add(f"{name} is allergic to {food}") for name, food in (("Ana", "nuts"), ("Bo", "soy"))}
+    assert {name: store.found(f"What is {name} allergic to?")[0] for name in facts} == facts
+
+
 @pytest.mark.parametrize("score", ["confidence", "importance", "strength", "salience"])
 def test_a_score_orders_equal_matches(store, score):
     ids = store.add_all([{"content": f"Parcel {n}", score: 0.5} for n in range(2)], index=False)
