@@ -1,10 +1,11 @@
 """Turns a document into a checked pack, or says everything that is wrong with it."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 from domainpacks import parsing
-from domainpacks.checks import format
-from domainpacks.faults import Fault, PackError
+from domainpacks.checks import facts, format, governance, schemas, tools, workflows
+from domainpacks.faults import MAX_FAULTS, Fault, PackError
 from domainpacks.source import Node
 from domainpacks.spec import PackSpec
 from hypha_core import jsontext
@@ -12,14 +13,14 @@ from hypha_core.jsontext import Json
 
 Check = Callable[[PackSpec], Iterable[Fault]]
 
-CHECKS: tuple[Check, ...] = ()
+CHECKS: tuple[Check, ...] = (governance.faults, schemas.faults, tools.faults, workflows.faults, facts.faults)
 
 
 def compile_document(document: dict[str, Json], *further: Check) -> PackSpec:
     """Raises PackError. `further` checks are for what only an installation knows."""
     spec, faults = format.validate(_storable(document))
     if spec:
-        faults += [fault for check in (*CHECKS, *further) for fault in check(spec)]
+        faults += islice((fault for check in (*CHECKS, *further) for fault in check(spec)), MAX_FAULTS)
     if faults or not spec:
         raise PackError(faults)
     return spec

@@ -105,6 +105,8 @@ def _translate(event: Any, file: str) -> _Event:
 
 def _syntax_error(error: Any, text: str, file: str) -> PackError:
     mark, opened = error.problem_mark, error.context_mark
+    if "nesting depth" in error.problem:
+        return refusal(file, mark.line + 1, TOO_DEEP)
     cause = f"This is not valid YAML: {error.problem} (column {mark.column + 1})"
     if opened and opened.line != mark.line:
         cause += f" {error.context} from line {opened.line + 1}"

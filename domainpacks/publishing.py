@@ -24,7 +24,7 @@ from hypha_core.jsontext import content_hash, dumps
 def publish(principal: Principal, spec: PackSpec) -> PackVersion:
     """Publishing the same contents again changes nothing."""
     principal.require(Right.OPERATE)
-    if faults := list(_lacking(spec)):
+    if faults := list(lacking(spec)):
         raise invalid_pack(PackError(faults))
     document = document_of(spec)
     contents = {"hash": content_hash(document), "content": dumps(document), "published_by": principal.actor}
@@ -42,7 +42,7 @@ def candidate(principal: Principal, pack: bytes | Node) -> PackSpec:
     principal.require(Right.OPERATE)
     try:
         source = pack if isinstance(pack, Node) else documents.read(pack, "body", lookup_for(principal))
-        return compile_source(source, _lacking)
+        return compile_source(source, lacking)
     except PackError as error:
         raise invalid_pack(error) from None
 
@@ -67,6 +67,6 @@ def invalid_pack(error: PackError) -> Problem:
     return Problem(400, "INVALID_PACK", str(error), faults=faults)
 
 
-def _lacking(spec: PackSpec) -> Iterator[Fault]:
+def lacking(spec: PackSpec) -> Iterator[Fault]:
     kinds = {name: connection.kind for name, connection in settings.HYPHA.connections.items()}
     return deployment.faults(spec, kinds, settings.HYPHA.models)

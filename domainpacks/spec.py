@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 from pydantic.alias_generators import to_camel
 
+from hypha_core.expressions import MAX_LENGTH
+from hypha_core.jsontext import dumps
 from hypha_core.policy import Effect
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -19,9 +21,18 @@ def _seconds(value: Any) -> Any:
     return float(match[1]) * _SECONDS[match[2]] if match else value
 
 
+def _literal(value: Any) -> Any:
+    """YAML reads `when: true` and `amount: 5` as values, and CEL spells them as JSON does."""
+    return dumps(value) if isinstance(value, int | float) else value
+
+
 Duration = Annotated[float, Field(gt=0, le=3650 * 86400), BeforeValidator(_seconds, json_schema_input_type=float | str)]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
-Expression = Annotated[str, Field(min_length=1, max_length=2000, description="A CEL expression.")]
+Expression = Annotated[
+    str,
+    Field(min_length=1, max_length=MAX_LENGTH, description="A CEL expression."),
+    BeforeValidator(_literal, json_schema_input_type=str | float | bool),
+]
 Template = Annotated[str, Field(description="A Jinja template, rendered in a sandbox.")]
 Schema = Annotated[dict[str, Any], Field(description="A JSON Schema.")]
 PersonRole = Literal["owner", "operator", "reviewer"]
