@@ -9,6 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 from hypha_infra import deployment
 from hypha_site import home
 from hypha_site.config import Deployment
+from hypha_site.dashboard import look
 
 django_stubs_ext.monkeypatch()
 
@@ -63,12 +64,18 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "hypha_site.dashboard.content_policy.ContentPolicy",
     "access.pages.ProblemPages",
 ]
 ROOT_URLCONF = "hypha_site.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 AUTH_USER_MODEL = "access.Person"
-LOGIN_URL = "admin:login"
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
 TIME_ZONE = "UTC"
 USE_I18N = False
 
@@ -109,7 +116,8 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "libraries": {"dashboard": "hypha_site.dashboard.tags"},
         },
     }
 ]
@@ -141,7 +149,7 @@ SPECTACULAR_SETTINGS = {
     # Swagger UI would otherwise send the schema's address to a public validator.
     "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
 }
-UNFOLD = {"SITE_TITLE": "Hypha", "SITE_HEADER": "Hypha"}
+UNFOLD = look.UNFOLD
 
 LOGGING = {
     "version": 1,

@@ -20,4 +20,8 @@ api = [
     re_path("", unknown_path),
 ]
 sockets = [*runs.urls.sockets, *memory.urls.sockets, *access.urls.sockets]
-urlpatterns = [path("api/v1/", include(api)), path("admin/", admin.site.urls)]
+urlpatterns = [
+    path("api/v1/", include(api)),
+    path("", include("hypha_site.dashboard.urls")),
+    path("admin/", admin.site.urls),
+]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 from rest_framework.test import APIClient
 
-pytest_plugins = ["tests.servers", "tests.installation", "tests.shop", "tests.world", "tests.live"]
+pytest_plugins = ["tests.servers", "tests.installation", "tests.shop", "tests.world", "tests.live", "tests.browser"]
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -115,9 +115,9 @@ def browser(fleet, tls):
             return super().handle_request(sent)
 
     with httpx.Client(base_url=fleet.url, transport=ToLoopback(verify=tls), headers={"Origin": fleet.url}) as client:
-        token = client.get("/admin/login/").cookies["csrftoken"]
+        token = client.get("/sign-in").cookies["csrftoken"]
         form = {"username": "owner", "password": fleet.admin.owner_password, "csrfmiddlewaretoken": token}
-        assert client.post("/admin/login/", data=form).status_code == 302
+        assert client.post("/sign-in", data=form).status_code == 302
         yield client
 
 

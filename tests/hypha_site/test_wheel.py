@@ -33,5 +33,5 @@ def test_a_wheel_holds_the_whole_product_and_serves_it_without_writing_beside_it
     with httpx.Client(base_url=hypha.url, trust_env=False) as web:
         assert web.get("/static/unpacked.txt").text == "from the wheel"
         assert web.get("/static/admin/js/core.js").status_code == 200
-        assert "<form" in web.get("/admin/login/").text
+        assert "<form" in web.get("/sign-in").text
     assert files_in(unpacked) == before
