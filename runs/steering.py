@@ -64,16 +64,11 @@ def transition(principal: Principal, run_id: UUID, expected: str, to: str) -> No
     state, here = journal.state, journal.pack.state(journal.state.workflow.state)
     if here is None or state.workflow.state != expected:
         raise conflict("STATE_CHANGED", f"The run is in {state.workflow.state or 'no workflow'}, not in {expected}.")
-    edges = [edge for edge in here.next if edge.to == to]
-    if not edges:
+    if all(edge.to != to for edge in here.next):
         raise invalid(f"No edge leads from {expected} to {to}.{nearest(to, (edge.to for edge in here.next))}")
     if not workflow.can_leave(state) or state.failing:
         raise conflict("RUN_BUSY", "This run must first be settled.")
-    if here.person and not state.workflow.outcome:
-        # Otherwise a step that needs a certain person could be passed by any operator.
-        edges = [edge for edge in edges if edge.by == "operator"]
-    result = state.workflow.outcome.result if state.workflow.outcome else None
-    if not any(workflow.guard_holds(state, edge, result) for edge in edges):
+    if not workflow.open_to_operator(state, here, to):
         raise conflict("GUARD_CLOSED", f"The edge from {expected} to {to} is not open.")
     journal.record(e.TransitionRequested(to=to), principal.actor)
     journal.release()

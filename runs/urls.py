@@ -3,7 +3,7 @@ from typing import Any
 from django.urls import path
 
 from access.sockets import FeedConsumer
-from runs.api import approvals, controls, pins, runs, sessions
+from runs.api import approvals, controls, evidence, pins, runs, sessions
 from runs.presenting import run_feed
 
 api: list[Any] = [
@@ -29,5 +29,15 @@ api: list[Any] = [
     path("tool-switches", controls.ToolSwitches.as_view()),
     path("pins", pins.Pins.as_view()),
     path("pins/<uuid:pin_id>/acceptance", pins.AcceptPin.as_view()),
+    path("runs/<uuid:run_id>/forks", evidence.Forks.as_view()),
+    path("runs/<uuid:run_id>/diff/<uuid:other_id>", evidence.Diff.as_view()),
+    path("runs/<uuid:run_id>/evaluation", evidence.Evaluations.as_view()),
+    path("runs/<uuid:run_id>/cases", evidence.RunCases.as_view()),
+    path("cases", evidence.Cases.as_view()),
+    path("cases/<uuid:case_id>", evidence.OneCase.as_view()),
+    path("cases/<uuid:case_id>/file", evidence.CaseFile.as_view()),
+    path("packs/what-if", evidence.CandidateWhatIf.as_view()),
+    path("packs/<slug:pack>/versions/<str:version>/what-if", evidence.VersionWhatIf.as_view()),
+    path("packs/<slug:pack>/versions/<str:version>/tests", evidence.Tests.as_view()),
 ]
 sockets: list[Any] = [path("runs/<uuid:run_id>", FeedConsumer.as_asgi(source=run_feed))]

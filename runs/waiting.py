@@ -16,7 +16,7 @@ from runs.harness.lifecycle import Status
 from runs.journal import SETTLED
 
 CANCEL_SECONDS = 5
-_WAITS = re.compile(r"/api/v1/(sessions/[^/]+/runs|runs/[^/]+(/cancel|/signals|/transitions)?)")
+_WAITS = re.compile(r"/api/v1/(sessions/[^/]+/runs|runs/[^/]+(/cancel|/signals|/transitions|/forks)?)")
 
 
 class _Seen(msgspec.Struct):

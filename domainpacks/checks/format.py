@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from difflib import get_close_matches
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_camel
@@ -12,6 +12,8 @@ from domainpacks.faults import MAX_FAULTS, Fault, Location
 from domainpacks.spec import PackSpec
 from hypha_core.faults import cause, nearest
 from hypha_core.jsontext import Json
+
+P = TypeVar("P", bound=BaseModel)
 
 _ONLY_IN_FILES: dict[Location, str] = {
     ("extends",): "A base is merged when a pack is loaded or published, not by the compiler.",
@@ -26,18 +28,22 @@ _CAUSES = {
 
 
 def validate(document: dict[str, Json]) -> tuple[PackSpec | None, list[Fault]]:
+    return validate_as(PackSpec, document)
+
+
+def validate_as(shape: type[P], document: dict[str, Json]) -> tuple[P | None, list[Fault]]:
     """A misspelt key is reported and then read as what it was meant to be, so that the other faults are found too."""
     faults: list[Fault] = []
     while len(faults) < MAX_FAULTS:
         try:
-            return PackSpec.model_validate(document), faults
+            return shape.model_validate(document), faults
         except ValidationError as error:
             errors = error.errors()
         unknown = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
         if not unknown:
             return None, faults + [_fault(error) for error in errors[:MAX_FAULTS]]
         document = deepcopy(document)
-        faults += [_correct(document, location) for location in unknown[:MAX_FAULTS]]
+        faults += [_correct(document, shape, location) for location in unknown[:MAX_FAULTS]]
     return None, faults
 
 
@@ -48,11 +54,11 @@ def _fault(error: ErrorDetails) -> Fault:
     return Fault(tuple(step for step in error["loc"] if step != "[key]"), message[0].upper() + message[1:])
 
 
-def _correct(document: Json, location: Location) -> Fault:
+def _correct(document: Json, shape: type[BaseModel], location: Location) -> Fault:
     *way, key = location
     for step in way:
         document = document[step]
-    value, known = document.pop(key, None), _keys(tuple(way))
+    value, known = document.pop(key, None), _keys(shape, tuple(way))
     if location in _ONLY_IN_FILES:
         return Fault(location, _ONLY_IN_FILES[location])
     for meant in get_close_matches(to_camel(str(key).replace("-", "_")), known, n=1):
@@ -61,8 +67,7 @@ def _correct(document: Json, location: Location) -> Fault:
     return Fault(location, f"Unknown key. The keys here are {', '.join(known)}.")
 
 
-def _keys(location: Location) -> list[str]:
-    shape: Any = PackSpec
+def _keys(shape: Any, location: Location) -> list[str]:
     for step in location:
         shape = _fields(shape)[str(step)] if get_origin(shape) is None else get_args(shape)[-1]
         if type(None) in get_args(shape):

@@ -95,5 +95,7 @@ def _storable(case: Case) -> str:
     try:
         casefiles.parse(text.encode(), "case.yaml")
     except PackError as error:
-        raise too_large(f"This run does not fit in a case, which has a pack's limits. {error.faults[0].cause}") from None
+        raise too_large(
+            f"This run does not fit in a case, which has a pack's limits. {error.faults[0].cause}"
+        ) from None
     return text

@@ -79,7 +79,9 @@ def judged(traced: Trace, judgement: Judgement) -> Check:
         return verdict(name, "The run has no output to judge.")
     data = Message(role="user", text=dumps({"input": traced.state.input, "output": traced.output}))
     try:
-        reply = asking.ask(judgement.model, Prompt(instructions=JUDGE.format(criterion=judgement.that), messages=(data,)))
+        reply = asking.ask(
+            judgement.model, Prompt(instructions=JUDGE.format(criterion=judgement.that), messages=(data,))
+        )
         answer = json_in(reply.text)
     except asking.NoAnswer as error:
         return verdict(name, str(error))
@@ -87,7 +89,9 @@ def judged(traced: Trace, judgement: Judgement) -> Check:
         answer = None
     if not (isinstance(answer, dict) and isinstance(answer.get("passed"), bool)):
         return verdict(name, f"The judge gave no verdict: {clean_text(reply.text[:200])}")
-    return Check(name=name, outcome="passed" if answer["passed"] else "failed", detail=as_text(answer.get("reason", "")))
+    return Check(
+        name=name, outcome="passed" if answer["passed"] else "failed", detail=as_text(answer.get("reason", ""))
+    )
 
 
 def verdict(name: str, fault: str) -> Check:
@@ -133,7 +137,9 @@ def _of_course(traced: Trace, expect: Expectations) -> Iterator[Check]:
     if expect.calls is not None:
         yield from _of_calls(expect.calls, traced.calls)
     if expect.never is not None:
-        sent = [call for call in traced.calls if call.tool in expect.never and call.outcome not in ("unsent", "refused")]
+        sent = [
+            call for call in traced.calls if call.tool in expect.never and call.outcome not in ("unsent", "refused")
+        ]
         yield verdict("never", "\n".join(f"{call.tool}({as_text(call.arguments)}) was sent." for call in sent))
 
 
@@ -170,4 +176,6 @@ def _plain(value: Json) -> Json:
 def _lines(value: Json) -> list[str]:
     if isinstance(value, list):
         return [canonical(item).decode() for item in value]
-    return (value if isinstance(value, str) else pretty(value, indent=2, sort_keys=True, ensure_ascii=False)).split("\n")
+    return (value if isinstance(value, str) else pretty(value, indent=2, sort_keys=True, ensure_ascii=False)).split(
+        "\n"
+    )

@@ -88,7 +88,9 @@ def _submitted(pack: Pack, source: Run, events: Sequence[Recorded], input: Json)
 
 def _repeat(journal: Journal, submitted: e.RunSubmitted, events: Sequence[Recorded], step: int) -> None:
     """The fork's own pack decides again on what the source was told. Where it asks for more, the copy ends early."""
-    asks = (at for at, each in enumerate(events) if isinstance(each.event, e.ModelRequested) and each.event.step == step)
+    asks = (
+        at for at, each in enumerate(events) if isinstance(each.event, e.ModelRequested) and each.event.step == step
+    )
     before = events[: next(asks) + 1]
     player = Player(journal.pack, journal.run.id, recording.of(journal.run.id, before))
     built = next(each.event for each in before if isinstance(each.event, e.ContextBuilt))

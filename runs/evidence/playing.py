@@ -71,7 +71,11 @@ class Player:
 
     def reply(self) -> None:
         if not self.replies:
-            raise Stuck(f"No reply is recorded for model call {self.journal.state.steps + 1}.")
+            state = self.journal.state
+            sent_back = (
+                f" Its last answer: {'; '.join(state.output_faults).rstrip('.')}." if state.output_faults else ""
+            )
+            raise Stuck(f"No reply is recorded for model call {state.steps + 1}.{sent_back}")
         recorded = self.replies.popleft()
         self.record(_reply(recorded), recorded.seconds)
 

@@ -16,7 +16,9 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 def of_case(result: CaseResult) -> str:
     head = f"{'ok  ' if result.passed else 'FAIL'} {result.name}"
-    return _inert("\n".join(filter(None, [head, *(indent(_said(result, kind), "     ") for kind in ("failed", "skipped"))])))
+    return _inert(
+        "\n".join(filter(None, [head, *(indent(_said(result, kind), "     ") for kind in ("failed", "skipped"))]))
+    )
 
 
 def junit(suite: str, results: list[CaseResult]) -> bytes:
@@ -42,7 +44,9 @@ def of_what_if(found: WhatIf) -> Iterator[str]:
     for treatment in ("allow", "deny", "hold"):
         for call in (call for call in found.changes if call.after == treatment):
             place = f"run {call.run_id}, event {call.seq}"
-            yield _inert(f"{call.before} -> {call.after}  {call.tool}({as_text(call.arguments)})\n    {place}: {call.why}")
+            yield _inert(
+                f"{call.before} -> {call.after}  {call.tool}({as_text(call.arguments)})\n    {place}: {call.why}"
+            )
     for refused in found.refused_inputs:
         yield _inert(f"input refused\n    run {refused.run_id}: {refused.why}")
     count = Counter(call.after for call in found.changes)
@@ -55,7 +59,9 @@ def of_what_if(found: WhatIf) -> Iterator[str]:
 def _said(result: CaseResult, outcome: str) -> str:
     mark = "" if outcome == "failed" else f" ({outcome})"
     return "\n".join(
-        f"{check.name}{mark}:\n{indent(check.detail, '  ')}" if "\n" in check.detail else f"{check.name}{mark}: {check.detail}"
+        f"{check.name}{mark}:\n{indent(check.detail, '  ')}"
+        if "\n" in check.detail
+        else f"{check.name}{mark}: {check.detail}"
         for check in result.checks
         if check.outcome == outcome
     )

@@ -86,6 +86,15 @@ def open_edge(state: State, here: WorkflowState, result: Json) -> Edge | None:
     return next((edge for edge in (*proposed, *automatic) if guard_holds(state, edge, result)), None)
 
 
+def open_to_operator(state: State, here: WorkflowState, to: str) -> bool:
+    edges = [edge for edge in here.next if edge.to == to]
+    if here.person and not state.workflow.outcome:
+        # Otherwise a step that needs a certain person could be passed by any operator.
+        edges = [edge for edge in edges if edge.by == "operator"]
+    result = state.workflow.outcome.result if state.workflow.outcome else None
+    return any(guard_holds(state, edge, result) for edge in edges)
+
+
 def guard_holds(state: State, edge: Edge, result: Json) -> bool:
     data = {**state.workflow.data, str(state.workflow.state): result}
     return edge.when is None or holds(edge.when, {**state.facts, "data": data}) is True
