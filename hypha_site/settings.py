@@ -54,6 +54,7 @@ INSTALLED_APPS = [
     "domainpacks",
     "memory",
     "runs",
+    "hypha_site.userdata",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -8,6 +8,7 @@ import memory.urls
 import runs.urls
 from access.responses import unknown_path
 from hypha_site.ready import Ready
+from hypha_site.userdata.api import routes as userdata
 
 api = [
     path("ready", Ready.as_view()),
@@ -17,6 +18,7 @@ api = [
     *memory.urls.api,
     *domainpacks.urls.api,
     *access.urls.api,
+    *userdata,
     re_path("", unknown_path),
 ]
 sockets = [*runs.urls.sockets, *memory.urls.sockets, *access.urls.sockets]
