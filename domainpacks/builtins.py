@@ -25,11 +25,39 @@ FILES = (
     _tool("write_file", "write", "Create or replace a text file in the workspace.", {"path": TEXT, "text": TEXT}),
 )
 
+QUOTE = {"type": "string", "minLength": 1, "description": "The user's own words that this rests on, exactly."}
+KEY = {"type": "string", "description": "Only for an attribute with one value at a time, such as 'delivery city'."}
+SEARCH_MEMORY = _tool("search_memory", "read", "Search what is remembered.", {"query": TEXT})
+MEMORY = {
+    "search": SEARCH_MEMORY,
+    "remember": _tool(
+        "remember",
+        "write",
+        "Remember one lasting fact about the user.",
+        {"content": TEXT, "quote": QUOTE},
+        canonicalKey=KEY,
+        type=TEXT,
+    ),
+    "correct": _tool(
+        "correct_memory", "write", "Propose a correction of a memory.", {"id": TEXT, "content": TEXT, "quote": QUOTE}
+    ),
+}
+# The bundled pack whose runs extract facts, and the tools that it alone has.
+EXTRACTION = "memory-extraction"
+EXTRACTING = (
+    _tool("memory_keys", "read", "List the scope's canonical keys.", {}),
+    _tool("store_facts", "write", "Put facts to admission.", {"facts": {"type": "array", "items": {"type": "object"}}}),
+)
+
 
 def tools_for(spec: PackSpec) -> Iterator[Tool]:
     yield READ_ARTIFACT
     if spec.skills:
         yield LOAD_SKILL
+    if spec.memory:
+        yield from (MEMORY[name] for name in dict.fromkeys(spec.memory.tools))
+    if spec.id == EXTRACTION:
+        yield from EXTRACTING
     if spec.files:
         yield from FILES
     if spec.workflow and any(edge.by == "model" for state in spec.workflow.states.values() for edge in state.next):

@@ -2,7 +2,7 @@
 
 import re
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 from pydantic.alias_generators import to_camel
@@ -35,6 +35,8 @@ Expression = Annotated[
 ]
 Template = Annotated[str, Field(description="A Jinja template, rendered in a sandbox.")]
 Schema = Annotated[dict[str, Any], Field(description="A JSON Schema.")]
+ScopeName = Literal["session", "user", "workspace", "tenant", "shared"]
+WritableType = Literal["semantic", "preference", "episodic", "procedural", "reflection", "custom"]
 PersonRole = Literal["owner", "operator", "reviewer"]
 
 
@@ -68,6 +70,8 @@ class Agent(Part):
     summarizer: str | None = Field(None, description="The alias that summarises old turns; by default the model.")
     instructions: str
     prompt: Template | None = Field(None, description="Turns the run's input into the message that the model gets.")
+    history: bool = Field(True, description="Whether a run starts from its session's earlier turns.")
+    unattended: bool = Field(False, description="When retries are spent, give up rather than ask a person.")
     limits: Limits = Limits()
 
 
@@ -125,6 +129,16 @@ class Skill(Part):
     description: str = Field(min_length=1, max_length=1024)
     body: str
     files: dict[str, str] = {}
+
+
+class MemoryUse(Part):
+    scopes: list[ScopeName] = Field(list(get_args(ScopeName)), min_length=1, description="Where recall looks.")
+    limit: int = Field(10, ge=1, le=100, description="The most memories that one recall gives.")
+    tokens: int = Field(1000, ge=150, description="The budget for them in the prompt.")
+    verified_only: bool = Field(False, description="Recall only what a person has verified.")
+    tools: list[Literal["search", "remember", "correct"]] = Field([], description="What the model may do itself.")
+    extract: bool = Field(True, description="Draw facts from each completed run.")
+    writes: list[WritableType] = Field(["semantic", "preference"], min_length=1, description="The types it may write.")
 
 
 class AgentWork(Part):
@@ -201,6 +215,7 @@ class PackSpec(Part):
     approvals_expire: Duration = Field(7 * 86400, description="When an approval is rejected, unless its rule says.")
     skills: list[Skill] = []
     files: bool = Field(False, description="Give the agent a workspace of files for each session.")
+    memory: MemoryUse | None = Field(None, description="Without it, the pack reads and writes no memory.")
     workflow: Workflow | None = None
 
     @property

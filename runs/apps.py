@@ -9,3 +9,4 @@ class Runs(AppConfig):
     def ready(self) -> None:
         """Whichever process appends events must know every projection."""
         import_module("runs.approvals")
+        import_module("runs.extraction")

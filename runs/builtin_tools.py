@@ -9,7 +9,7 @@ from uuid import UUID
 from access.problems import Problem, not_found
 from hypha_core.jsontext import Json
 from hypha_infra import database
-from runs import artifacts
+from runs import artifacts, memory_tools
 from runs.adapters.base import Effect, Failure
 from runs.adapters.python import threads
 from runs.harness.messages import FaultKind
@@ -35,6 +35,8 @@ class Caller(NamedTuple):
 def start(journal: Journal, effect: Effect, result_limit: int) -> Future[Json]:
     def call() -> Json:
         try:
+            if effect.tool.name in MEMORY_TOOLS:
+                return MEMORY_TOOLS[effect.tool.name](journal, **effect.arguments)
             return TOOLS[effect.tool.name](Caller(journal, result_limit), **effect.arguments)
         except Problem as problem:
             raise Failure(FaultKind.REFUSED, problem.detail) from None
@@ -84,4 +86,8 @@ def write_file(caller: Caller, path: str, text: str) -> Json:
 
 TOOLS: dict[str, Callable[..., Json]] = {
     tool.__name__: tool for tool in (read_artifact, load_skill, choose_next, list_files, read_file, write_file)
+}
+MEMORY_TOOLS: dict[str, Callable[..., Json]] = {
+    name: getattr(memory_tools, name)
+    for name in ("search_memory", "remember", "correct_memory", "memory_keys", "store_facts")
 }

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from uuid import UUID
 
-from runs import boundary, history, leases, reasoning
+from runs import boundary, history, leases, reasoning, recalling
 from runs.harness import events as e
 from runs.harness.decide import Need, due, need
 from runs.harness.lifecycle import ENDINGS
@@ -31,7 +31,7 @@ def _drive(lease: Lease) -> None:
         _FETCH[needed](lease)
     lease.cancel()
     lease.commit(and_release=True)
-    if journal.state.phase in ENDINGS:
+    if journal.state.phase in ENDINGS and history.has_history(journal.pack):
         history.keep(journal.run.session_id, journal.run.number, journal.state.conversation)
 
 
@@ -46,7 +46,8 @@ def _resume(lease: Lease) -> None:
 
 
 def _build_context(lease: Lease) -> None:
-    lease.journal.record(e.ContextBuilt())
+    journal, use = lease.journal, lease.journal.pack.spec.memory
+    journal.record(e.ContextBuilt(recall=recalling.recall(journal, use, journal.state.message) if use else None))
 
 
 _FETCH: dict[Need, Callable[[Lease], None]] = {

@@ -3,11 +3,12 @@
 from typing import TypeVar
 from uuid import UUID
 
-from django.db.models import Model, QuerySet
+from django.db.models import Exists, Model, OuterRef, QuerySet
 
 from access.principals import Principal, Right
 from access.problems import not_found
-from runs.models import Approval, Run, Session
+from domainpacks.builtins import EXTRACTION
+from runs.models import Approval, MemoryLink, Run, Session
 
 M = TypeVar("M", bound=Model)
 
@@ -15,14 +16,15 @@ M = TypeVar("M", bound=Model)
 def sessions(principal: Principal) -> QuerySet[Session]:
     principal.require(Right.START_RUNS)
     visible = Session.objects.filter(**_within_reach(principal))
-    return visible if principal.user_id is None else visible.filter(user_id=principal.user_id)
+    return visible if principal.user_id is None else visible.filter(user_id=principal.user_id).exclude(pack=EXTRACTION)
 
 
 def runs(principal: Principal) -> QuerySet[Run]:
     visible = Run.objects.filter(**_within_reach(principal))
     if not principal.may(Right.START_RUNS):
-        return visible.none()
-    return visible if principal.user_id is None else visible.filter(session__user_id=principal.user_id)
+        # A reviewer: those that wrote or used a memory.
+        return visible.filter(Exists(MemoryLink.objects.filter(run=OuterRef("id"))))
+    return visible if principal.user_id is None else visible.filter(session__in=sessions(principal))
 
 
 def _within_reach(principal: Principal) -> dict[str, str | None]:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from cachetools import TTLCache
 
+from domainpacks.compiled import Pack
 from hypha_infra import database
 from runs.harness import events as e
 from runs.harness.conversation import Conversation
@@ -58,8 +59,14 @@ def folded(state: State, events: Iterable[Recorded]) -> State:
     return state
 
 
-def before(session_id: UUID, number: int) -> Conversation:
+def has_history(pack: Pack) -> bool:
+    return pack.spec.agent is None or pack.spec.agent.history
+
+
+def before(pack: Pack, session_id: UUID, number: int) -> Conversation:
     """The conversation that a session's run of this number starts from."""
+    if not has_history(pack):
+        return Conversation()
     with _lock:
         past = _pasts.get(session_id, _NOTHING)
     past = past if past.number < number else _NOTHING

@@ -115,8 +115,8 @@ def claim(run_id: UUID) -> Iterator[Lease | None]:
     if not found:
         yield None
         return
-    _, _, session_id, number, *_ = found[0]
-    lease = _held[run_id] = Lease(*_open(found[0], history.before(session_id, number)))
+    _, _, session_id, number, _, version_id, *_ = found[0]
+    lease = _held[run_id] = Lease(*_open(found[0], history.before(versions.load(version_id), session_id, number)))
     if _beating.acquire(blocking=False):
         threading.Thread(target=_beat, name="leases", daemon=True).start()
     try:

@@ -37,6 +37,7 @@ class SessionView(Wire):
     id: UUID
     pack: str
     user_id: str
+    workspace_id: str | None
     runs: int
     created_at: datetime
     closed_at: datetime | None
@@ -103,7 +104,9 @@ class EventView(Wire):
 
 
 def session_view(session: Session) -> SessionView:
-    fields = {name: getattr(session, name) for name in ("id", "pack", "user_id", "created_at", "closed_at")}
+    fields = {
+        name: getattr(session, name) for name in ("id", "pack", "user_id", "workspace_id", "created_at", "closed_at")
+    }
     return SessionView(runs=session.run_count, **fields)
 
 

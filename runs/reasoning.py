@@ -8,13 +8,15 @@ from django.conf import settings
 
 from domainpacks import bundled
 from hypha_core.jsontext import clean, clean_text, dumps
+from hypha_core.tokens import shortened
 from hypha_infra import background, nudges
-from runs import flights
+from runs import flights, recalling
 from runs.adapters.base import Failure, Model, ModelRequest
 from runs.adapters.scripted import ScriptedModel
 from runs.flights import Flight
 from runs.harness import context
 from runs.harness import events as e
+from runs.harness.conversation import tokens_of
 from runs.harness.decide import model_of
 from runs.harness.messages import Call, Fault, FaultKind, Prompt, Reply
 from runs.harness.parsing import arguments_in, without_reasoning
@@ -30,7 +32,7 @@ def reason(lease: Lease) -> None:
     lease.commit()
     model, stream = configured_model(journal), _Stream(journal)
     _fit(lease, model.prompt_budget() if model else None)
-    outcome = _ask(lease, model, context.prompt(journal.pack, journal.state), journal.state.steps + 1, stream.show)
+    outcome = _ask(lease, model, _prompt(journal), journal.state.steps + 1, stream.show)
     if isinstance(outcome, Fault) and outcome.kind is FaultKind.OVERFLOW and _fit(lease, _half_of_prompt(journal)):
         # The window is smaller than the deployment says, or the estimate was low. The driver will ask again.
         return
@@ -84,12 +86,12 @@ def _fit(lease: Lease, budget: int | None) -> bool:
     if budget is None:
         return False
     journal, conversation = lease.journal, lease.journal.state.conversation
-    room = max(budget - context.fixed_tokens(context.prompt(journal.pack, journal.state)), SMALLEST_ROOM)
+    room = max(budget - _overhead(journal), SMALLEST_ROOM)
     if conversation.tokens <= room:
         return False
     keep, clip = context.plan_cut(conversation, room)
     reply = _summarise(lease, keep, budget)
-    summary = reply and context.shortened(clean_text(without_reasoning(reply.text)), room // 4 - 40)
+    summary = reply and shortened(clean_text(without_reasoning(reply.text)), room // 4 - 40)
     journal.record(e.ContextCut(keep=keep, clip=clip, summary=summary or None, usage=reply.usage if reply else None))
     lease.commit()
     return journal.state.conversation.tokens < conversation.tokens
@@ -106,8 +108,21 @@ def _summarise(lease: Lease, keep: int, budget: int) -> Reply | None:
     return outcome if isinstance(outcome, Reply) else None
 
 
+def _prompt(journal: Journal) -> Prompt:
+    return recalling.prompt(journal.run.tenant, journal.pack, journal.state)
+
+
+def _overhead(journal: Journal) -> int:
+    """The tokens of the prompt that the conversation does not count: instructions, tools and memories."""
+    prompt, conversation = _prompt(journal), journal.state.conversation
+    filled_in = prompt.messages is not conversation.messages
+    return context.fixed_tokens(prompt) + (
+        sum(map(tokens_of, prompt.messages)) - conversation.tokens if filled_in else 0
+    )
+
+
 def _half_of_prompt(journal: Journal) -> int:
-    return context.fixed_tokens(context.prompt(journal.pack, journal.state)) + journal.state.conversation.tokens // 2
+    return _overhead(journal) + journal.state.conversation.tokens // 2
 
 
 def replied(reply: Reply) -> e.ModelReplied:

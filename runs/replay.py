@@ -12,8 +12,7 @@ from domainpacks import versions
 from domainpacks.compiled import Pack
 from hypha_core import chain
 from hypha_core.jsontext import Json
-from runs import history
-from runs.harness import context
+from runs import history, recalling
 from runs.harness import events as e
 from runs.harness.decide import decide
 from runs.harness.lifecycle import Phase
@@ -83,11 +82,13 @@ def prompt_of(run: Run, step: int) -> Prompt:
         )
     if asking is None:
         raise not_found("model call")
-    return context.prompt(versions.load(run.pack_version_id), asking)
+    return recalling.prompt(run.tenant, versions.load(run.pack_version_id), asking)
 
 
 def _start(run: Run) -> State:
-    return State(run_id=run.id, conversation=history.before(run.session_id, run.number))
+    return State(
+        run_id=run.id, conversation=history.before(versions.load(run.pack_version_id), run.session_id, run.number)
+    )
 
 
 def _shown(event: e.Event, phase: str) -> Json:

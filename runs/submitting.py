@@ -1,15 +1,16 @@
 """Opens sessions and accepts runs."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
 from msgspec.structs import replace
 
 from access.principals import Principal, Right
-from access.problems import Problem, conflict, invalid, not_found, too_large
+from access.problems import Problem, conflict, forbidden, invalid, not_found, too_large
 from domainpacks import versions
+from domainpacks.builtins import EXTRACTION
 from domainpacks.compiled import Pack
 from domainpacks.contracts import unmet
 from domainpacks.templating import TemplateError, render
@@ -52,14 +53,17 @@ class _Place(NamedTuple):
     closed: bool
 
 
-def open_session(principal: Principal, pack: str, user_id: str | None) -> Session:
+def open_session(principal: Principal, pack: str, user_id: str | None, workspace_id: str | None = None) -> Session:
     principal.require(Right.START_RUNS)
     user_id = user_id or principal.user_id
     if user_id is None:
         raise invalid("userId: required.")
     principal.require_user(user_id)
+    if workspace_id and principal.user_id:
+        raise forbidden("A credential that is bound to a user may not choose a workspace.")
+    _require_public(pack)
     versions.current(principal.tenant, pack)
-    return Session.objects.create(tenant=principal.tenant, user_id=user_id, pack=pack)
+    return Session.objects.create(tenant=principal.tenant, user_id=user_id, workspace_id=workspace_id, pack=pack)
 
 
 @transaction.atomic
@@ -72,16 +76,35 @@ def submit(
 ) -> UUID:
     principal.require(Right.START_RUNS)
     place = _take_place(principal, session_id)
-    version = versions.current(principal.tenant, place.pack)
-    submitted = replace(accept(version.pack, input, place.user_id), history=history)
-    run = RunRef(new_id(), principal.tenant, session_id, place.number, principal.actor)
-    ((ahead,),) = database.rows(_INSERT, [*run, version.id])
+    _require_public(place.pack)
+    journal, ahead = _insert(principal, session_id, place, input, history=history)
     _make_way(principal, ahead, if_busy)
-    journal = Journal(run, version.pack, State(run_id=run.id))
-    journal.record(submitted, principal.actor)
     journal.release()
     transaction.on_commit(lambda: nudges.nudge(session_topic(session_id)))
-    return run.id
+    return journal.run.id
+
+
+def enqueue(principal: Principal, session_id: UUID, input: Json, model: str | None) -> None:
+    """For Hypha's own runs, within the caller's transaction. No limit of the queue applies."""
+    _insert(principal, session_id, _take_place(principal, session_id), input, model=model)[0].release()
+
+
+def _insert(
+    principal: Principal, session_id: UUID, place: _Place, input: Json, **more: Any
+) -> tuple[Journal, list[UUID]]:
+    """The new run's journal, not yet released, and the unfinished runs ahead of it."""
+    version = versions.current(principal.tenant, place.pack)
+    submitted = replace(accept(version.pack, input, place.user_id), **more)
+    run = RunRef(new_id(), principal.tenant, session_id, place.number, principal.actor)
+    ((ahead,),) = database.rows(_INSERT, [*run, version.id])
+    journal = Journal(run, version.pack, State(run_id=run.id))
+    journal.record(submitted, principal.actor)
+    return journal, ahead
+
+
+def _require_public(pack: str) -> None:
+    if pack == EXTRACTION:
+        raise invalid(f"Hypha starts the runs of {EXTRACTION} itself; send a transcript to /extractions.")
 
 
 def session_topic(session_id: UUID) -> str:

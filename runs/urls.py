@@ -3,7 +3,8 @@ from typing import Any
 from django.urls import path
 
 from access.sockets import FeedConsumer
-from runs.api import approvals, controls, evidence, pins, runs, sessions
+from memory.api.contexts import Contexts
+from runs.api import approvals, controls, evidence, extractions, lineage, pins, runs, sessions
 from runs.presenting import run_feed
 
 api: list[Any] = [
@@ -24,6 +25,13 @@ api: list[Any] = [
     path("approvals", approvals.Approvals.as_view()),
     path("approvals/<uuid:approval_id>", approvals.OneApproval.as_view()),
     path("approvals/<uuid:approval_id>/decision", approvals.ApprovalDecision.as_view()),
+    path("runs/<uuid:run_id>/memories", lineage.MemoriesOfRun.as_view()),
+    path("memories/<uuid:id>/runs", lineage.RunsOfMemory.as_view()),
+    path("contexts", Contexts.as_view()),
+    path("extractions", extractions.Extractions.as_view()),
+    path("extractions/<uuid:extraction_id>", extractions.OneExtraction.as_view()),
+    path("extractions/<uuid:extraction_id>/retry", extractions.Retry.as_view()),
+    path("sessions/<uuid:session_id>/extraction", extractions.OfSession.as_view()),
     path("schedules", controls.Schedules.as_view()),
     path("schedules/<uuid:schedule_id>", controls.OneSchedule.as_view()),
     path("tool-switches", controls.ToolSwitches.as_view()),

@@ -7,6 +7,7 @@ from pydantic import Field
 from access.principals import Principal, Right
 from access.rest import Endpoint, operation
 from access.wire import Name, Page, PageQuery, SeqQuery, Wire
+from domainpacks.builtins import EXTRACTION
 from hypha_core.jsontext import Json
 from runs import entitlement, presenting, replay, steering, submitting
 from runs.harness.lifecycle import Status
@@ -83,12 +84,13 @@ class SessionRuns(Endpoint):
 class Runs(Endpoint):
     @operation(Right.READ_RUNS)
     def get(self, principal: Principal, query: RunQuery) -> Page[RunView]:
-        """Runs, newest first."""
+        """Runs, newest first. Those of extraction are listed only when `pack` or `sessionId` names them."""
         if query.user_id:
             principal.require_user(query.user_id)
         filters: dict[str, object] = {"status": query.status, "session": query.session_id}
         filters |= {"pack_version__pack": query.pack, "session__user_id": query.user_id}
         runs = entitlement.runs(principal).filter(**{name: value for name, value in filters.items() if value})
+        runs = runs if query.pack or query.session_id else runs.exclude(pack_version__pack=EXTRACTION)
         rows, following = self.window(presenting.with_details(runs), query)
         return Page(results=presenting.run_views(principal, rows), next=following)
 

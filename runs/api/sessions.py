@@ -8,6 +8,7 @@ from django.http import FileResponse
 from access.principals import Principal, Right
 from access.rest import Endpoint, operation
 from access.wire import Name, Page, PageQuery, Wire
+from domainpacks.builtins import EXTRACTION
 from runs import artifacts, entitlement, submitting
 from runs.models import Artifact
 from runs.presenting import SessionView, session_view, show_session
@@ -16,6 +17,7 @@ from runs.presenting import SessionView, session_view, show_session
 class NewSession(Wire):
     pack: Name
     user_id: Name | None = None
+    workspace_id: Name | None = None
 
 
 class SessionQuery(PageQuery):
@@ -52,16 +54,17 @@ def show_artifact(principal: Principal, artifact_id: UUID) -> ArtifactView:
 class Sessions(Endpoint):
     @operation(Right.START_RUNS)
     def get(self, principal: Principal, query: SessionQuery) -> Page[SessionView]:
-        """Sessions, newest first."""
+        """Sessions, newest first. Those of extraction are listed only when `pack` names it."""
         if query.user_id:
             principal.require_user(query.user_id)
         filters = query.model_dump(include={"pack", "user_id"}, exclude_none=True, by_alias=False)
-        return self.page(entitlement.sessions(principal).filter(**filters), query, session_view)
+        sessions = entitlement.sessions(principal).filter(**filters)
+        return self.page(sessions if query.pack else sessions.exclude(pack=EXTRACTION), query, session_view)
 
     @operation(Right.START_RUNS, status=201, reread=show_session)
     def post(self, principal: Principal, body: NewSession) -> SessionView:
         """Open a session with a pack, for one user."""
-        return session_view(submitting.open_session(principal, body.pack, body.user_id))
+        return session_view(submitting.open_session(principal, body.pack, body.user_id, body.workspace_id))
 
 
 class OneSession(Endpoint):

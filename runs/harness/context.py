@@ -6,8 +6,9 @@ from domainpacks.builtins import READ_ARTIFACT
 from domainpacks.compiled import Pack
 from domainpacks.spec import Tool
 from hypha_core.jsontext import as_text, dumps
+from hypha_core.tokens import shortened, tokens_in
 from runs.harness.calls import choices_for
-from runs.harness.conversation import Conversation, tokens_in, tokens_of
+from runs.harness.conversation import Conversation, tokens_of
 from runs.harness.messages import Message, Prompt, ToolOffer
 from runs.harness.state import State
 
@@ -60,10 +61,6 @@ def summary_prompt(conversation: Conversation, keep: int, budget: int) -> Prompt
         half = len(transcript) * room // tokens_in(transcript) // 2
         transcript = f"{shortened(transcript[:half], room // 2)}\n[…]\n{shortened(transcript[-half:], room // 2)}"
     return Prompt(instructions=SUMMARISE, messages=(Message(role="user", text=transcript),)) if dropped else None
-
-
-def shortened(text: str, tokens: int) -> str:
-    return text.encode()[: max(3 * tokens - 3, 0)].decode(errors="ignore")
 
 
 def _ever_shorter(keep: int, clip: int) -> list[Cut]:

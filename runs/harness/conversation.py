@@ -5,14 +5,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from hypha_core.jsontext import as_text
+from hypha_core.tokens import tokens_in
 from runs.harness.messages import Message, Value
 
 CLIPPED = "\n[The rest was cut to fit the model's window.]"
-
-
-def tokens_in(text: str) -> int:
-    """On the high side for prose, and about right for JSON, digits and Chinese."""
-    return (len(text) if text.isascii() else len(text.encode())) // 3 + 1
 
 
 def tokens_of(message: Message) -> int:

@@ -85,7 +85,8 @@ def _conclude(pack: Pack, state: State) -> e.Event | None:
         return _go_on(pack, state)
     if here and here.agent:
         return workflow.leave(pack, state, here, Outcome(result=verifying.output_of(pack, state)))
-    return _complete(pack, state)
+    extracts = pack.spec.memory and pack.spec.memory.extract and not state.dry
+    return e.ExtractionRequested() if extracts else _complete(pack, state)
 
 
 def _complete(pack: Pack, state: State) -> e.Event:

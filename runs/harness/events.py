@@ -47,17 +47,24 @@ class RunSubmitted(Value, frozen=True, kw_only=True):
     pack_hash: str
     # What the model is told, where the pack's template makes that differ from the input.
     message: str | None = None
-    # The rest is a fork's. A dry run performs no write, and leaves memory as it is.
+    # A dry run performs no write, and leaves memory as it is.
     dry: bool = False
     # The alias that stands in for each one that the pack names.
     model: str | None = None
-    # The earlier turns of the session that it was forked from.
+    # The earlier turns of the session that it was forked from, or that its caller keeps.
     history: tuple[Message, ...] = ()
     has_artifacts: bool = False
 
 
+class Recall(Value, frozen=True, kw_only=True):
+    """A retrieval's snapshot, and those of its results that fitted the prompt."""
+
+    retrieval: UUID
+    memories: tuple[UUID, ...] = ()
+
+
 class ContextBuilt(Value, frozen=True, kw_only=True):
-    pass
+    recall: Recall | None = None
 
 
 class ContextCut(Value, frozen=True, kw_only=True):
@@ -225,6 +232,10 @@ class RunFailing(Value, frozen=True, kw_only=True):
     error: Error
 
 
+class ExtractionRequested(Value, frozen=True, kw_only=True):
+    pass
+
+
 class RunCompleted(Value, frozen=True, kw_only=True):
     output: Json
 
@@ -280,6 +291,7 @@ KINDS: dict[type[Event], Kind] = {
     SignalReceived: Kind("signal.received", None, INPUT),
     TransitionRequested: Kind("transition.requested", None, INPUT),
     RunFailing: Kind("run.failing", Phase.COMPENSATING),
+    ExtractionRequested: Kind("extraction.requested", Phase.MEMORY_SYNC),
     RunCompleted: Kind("run.completed", Phase.COMPLETED),
     RunFailed: Kind("run.failed", Phase.FAILED),
     RunCancelled: Kind("run.cancelled", Phase.CANCELLED),

@@ -49,7 +49,9 @@ def _submitted(state: State, event: e.RunSubmitted) -> State:
 
 @_folds
 def _context_built(state: State, event: e.ContextBuilt) -> State:
-    return replace(state, begun=True, crashes=0, conversation=state.conversation.ask(state.message))
+    return replace(
+        state, begun=True, crashes=0, recall=event.recall, conversation=state.conversation.ask(state.message)
+    )
 
 
 @_folds
@@ -338,6 +340,11 @@ def _run_failing(state: State, event: e.RunFailing) -> State:
 
 def _halted(state: State) -> Position:
     return Position(state=state.workflow.state, moves=state.workflow.moves, data=state.workflow.data)
+
+
+@_folds
+def _extraction_requested(state: State, event: e.ExtractionRequested) -> State:
+    return state
 
 
 @_folds

@@ -62,6 +62,8 @@ def recover_model(pack: Pack, state: State, fault: Fault) -> e.Event:
             return e.ModelSwitched(model=fallback)
         case Remedy.RETRY:
             return _retry(pack, state, fault, state.model_attempts, None)
+        case Remedy.ASK_A_PERSON if _unattended(pack):
+            return fail(pack, state, e.Error(code="MODEL_UNAVAILABLE", message=fault.message))
         case Remedy.ASK_A_PERSON:
             return ask(pack, state, e.ApprovalKind.RETRY, f"The model cannot be called: {_sentence(fault)}")
     return fail(pack, state, e.Error(code="MODEL_REFUSED", message=fault.message))
@@ -85,8 +87,8 @@ def recover_call(pack: Pack, state: State, call: OpenCall, fault: Fault) -> e.Ev
             return ask(pack, state, e.ApprovalKind.UNKNOWN_OUTCOME, _sentence(fault), call, quarantines=True)
         case Remedy.RETRY:
             return _retry(pack, state, fault, call.attempts, call)
-    if call.purpose is e.Purpose.RECONCILIATION:
-        # The person is better asked about the write itself than about its look-up.
+    # A person is better asked about a write itself than about its look-up.
+    if call.purpose is e.Purpose.RECONCILIATION or _unattended(pack):
         return e.EffectRefused(call=call.number, code="REJECTED", message=fault.message)
     return ask(pack, state, e.ApprovalKind.RETRY, f"The tool cannot be called: {_sentence(fault)}", call)
 
@@ -130,6 +132,10 @@ def _backoff(state: State, failures: int) -> float:
         return 0
     jitter = zlib.crc32(b"%b%d" % (state.run_id.bytes, state.seq)) / 2**33 + 0.5
     return jitter * min(FIRST_BACKOFF_SECONDS * 2.0 ** min(failures - 1, 16), LONGEST_BACKOFF_SECONDS)
+
+
+def _unattended(pack: Pack) -> bool:
+    return bool(pack.spec.agent and pack.spec.agent.unattended)
 
 
 def _sentence(fault: Fault) -> str:

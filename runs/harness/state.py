@@ -7,7 +7,7 @@ from uuid import UUID
 from hypha_core.jsontext import Json
 from hypha_core.policy import Verdict
 from runs.harness.conversation import Conversation
-from runs.harness.events import ApprovalRequested, Demand, Error, Purpose
+from runs.harness.events import ApprovalRequested, Demand, Error, Purpose, Recall
 from runs.harness.lifecycle import ENDINGS, Phase, Status
 from runs.harness.messages import Call, Fault, Reply, Usage, Value
 
@@ -79,6 +79,7 @@ class State(Value, frozen=True, kw_only=True):
     dry: bool = False
     model: str | None = None
     begun: bool = False
+    recall: Recall | None = None
 
     # A reply without calls, until it has been accepted or sent back.
     answer: Reply | None = None

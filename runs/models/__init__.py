@@ -1,13 +1,14 @@
 from runs.models.cases import SavedCase
 from runs.models.controls import Circuit, Schedule, ToolSwitch
 from runs.models.pins import ToolPin
-from runs.models.records import Approval, Artifact, Event, Run, Session
+from runs.models.records import Approval, Artifact, Event, MemoryLink, Run, Session
 
 __all__ = [
     "Approval",
     "Artifact",
     "Circuit",
     "Event",
+    "MemoryLink",
     "Run",
     "SavedCase",
     "Schedule",

@@ -17,6 +17,7 @@ class Session(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     tenant = models.SlugField(db_index=False)
     user_id = models.TextField()
+    workspace_id = models.TextField(null=True)
     pack = models.SlugField(max_length=64, db_index=False)
     # Issued under this row's lock, so runs are numbered in the order that they were accepted.
     run_count = models.IntegerField(db_default=0)
@@ -155,6 +156,17 @@ class Approval(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.id}"
+
+
+class MemoryLink(models.Model):
+    """A memory that a run's model was shown by a retrieval or, without one, that was written from the run."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="memory_links")
+    memory_id = models.UUIDField()
+    retrieval_id = models.UUIDField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["memory_id", "run"], name="runs_of_memory")]
 
 
 class Artifact(models.Model):

@@ -33,6 +33,8 @@ tools:
         amount: {type: number, exclusiveMinimum: 0}
       required: [order, amount]
       additionalProperties: false
+memory:
+  tools: [search]
 policy:
   - when: tool.name == "refund" && args.amount <= 50
     effect: allow

@@ -1,0 +1,3 @@
+from tests.runs.remembering import mind
+
+__all__ = ["mind"]
