@@ -67,7 +67,7 @@ def retry(principal: Principal, extraction_id: UUID) -> None:
 
 def visible(principal: Principal) -> Any:
     principal.require(Right.READ_MEMORY)
-    found = Session.objects.filter(tenant=principal.tenant, pack=EXTRACTION)
+    found = Session.objects.filter(tenant=principal.tenant, pack=EXTRACTION, forked_from=None)
     return found if principal.user_id is None else found.filter(user_id=principal.user_id)
 
 

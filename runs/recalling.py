@@ -13,6 +13,7 @@ from domainpacks.spec import MemoryUse
 from memory import contexts, retrieval
 from memory.models import Snapshot
 from memory.shapes import Filter, ScopeRef, Search
+from runs import artifacts
 from runs.harness import context
 from runs.harness.events import Recall
 from runs.harness.messages import Message, Prompt
@@ -81,7 +82,10 @@ def _recall_in(message: Message) -> Recall | None:
 
 def _scopes(journal: Journal, use: MemoryUse) -> list[ScopeRef]:
     user_id, session_id = journal.state.user_id, journal.run.session_id
-    workspace_id = Session.objects.values_list("workspace_id", flat=True).get(id=session_id)
+    workspace_id, source_id = Session.objects.values_list("workspace_id", "forked_from").get(id=session_id)
+    if source_id:
+        # A fork recalls what its source would.
+        *_, session_id = artifacts.workspaces(source_id)
     scopes = {
         "session": ScopeRef(user_id=user_id, session_id=str(session_id)),
         "user": ScopeRef(user_id=user_id),

@@ -1,9 +1,13 @@
 """The packs that come with Hypha. Each is a folder here, named for its id."""
 
+import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-CONNECTIONS = {"sample-shop": {"kind": "python", "module": "domainpacks.bundled.shop"}}
+CONNECTIONS = {
+    "sample-shop": {"kind": "python", "module": "domainpacks.bundled.shop"},
+    "sample-library": {"kind": "mcp", "command": sys.executable, "args": [str(FOLDER / "library.py")]},
+}
 # Slow enough to watch the words arrive.
 REHEARSAL_SECONDS = 0.3
 

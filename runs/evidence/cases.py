@@ -35,18 +35,18 @@ class TestResults(Wire):
 def save(principal: Principal, run_id: UUID, name: str = "") -> SavedCase:
     """The case expects what the run did."""
     run = sources.locked(principal, run_id)
-    events, pack = replay.whole(run), versions.load(run.pack_version_id).spec.id
+    events, pack = replay.whole(run), versions.load(run.pack_version_id)
     traced = trace.of(run.id, events)
     if traced.state.status in (Status.QUEUED, Status.RUNNING):
         raise conflict("RUN_BUSY", "This run is at work; save it once it has ended or waits.")
     if len(name := clean_text(name).strip() or f"run {run.id}") > MAX_NAME:
         raise invalid(f"name: at most {MAX_NAME} characters.")
-    if saved(principal, pack).count() >= MAX_CASES:
+    if saved(principal, pack.spec.id).count() >= MAX_CASES:
         raise conflict("TOO_MANY_CASES", f"A pack keeps at most {MAX_CASES:,} saved cases; download and delete some.")
-    heard = recording.of(run.id, events, sources.history_of(run, events).messages)
+    heard = recording.of(run.id, events, sources.history_of(pack, run, events).messages)
     text = _storable(Case.model_validate({**dict(heard), "name": name, "expect": _what_it_did(traced)}))
     origin = {"session_id": run.session_id, "run": run, "saved_by": principal.actor}
-    return SavedCase.objects.create(tenant=run.tenant, pack=pack, name=name, text=text, **origin)
+    return SavedCase.objects.create(tenant=run.tenant, pack=pack.spec.id, name=name, text=text, **origin)
 
 
 def saved(principal: Principal, pack: str | None = None) -> QuerySet[SavedCase]:

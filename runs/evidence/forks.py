@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from access.principals import Principal
 from access.problems import conflict, invalid
 from domainpacks import catalog, versions
+from domainpacks.builtins import EXTRACTION
 from domainpacks.compiled import Pack
 from hypha_core.faults import nearest
 from hypha_core.jsontext import Json
@@ -44,8 +45,8 @@ def fork(
     source = sources.locked(principal, run_id)
     events = replay.whole(source)
     _check(source, events, step, model)
-    if perform_writes and step and any(isinstance(each.event, e.RunSubmitted) and each.event.dry for each in events):
-        raise invalid("A dry fork's decisions were not about real writes, so perform them only from step 0.")
+    if perform_writes:
+        _check_performing(source, events, step)
     version_id = catalog.version(principal, source.session.pack, version).id if version else source.pack_version_id
     pack, run = versions.load(version_id), _create(principal, source, version_id)
     submitted = replace(_submitted(pack, source, events, input), dry=not perform_writes, model=model)
@@ -69,6 +70,13 @@ def _check(source: Run, events: Sequence[Recorded], step: int, model: str | None
         raise conflict("RUN_BUSY", "This run is still queued behind another, so it has no history yet.")
 
 
+def _check_performing(source: Run, events: Sequence[Recorded], step: int) -> None:
+    if source.session.pack == EXTRACTION:
+        raise invalid("performWrites: a fork of an extraction never writes memory.")
+    if step and any(isinstance(each.event, e.RunSubmitted) and each.event.dry for each in events):
+        raise invalid("performWrites: what was decided in a dry fork was not meant for real, so start at step 0.")
+
+
 def _create(principal: Principal, source: Run, version_id: UUID) -> Run:
     """The session is a copy of the source's, so it has the same user, and erasing them reaches it."""
     session = Session.objects.get(id=source.session_id)
@@ -81,7 +89,7 @@ def _create(principal: Principal, source: Run, version_id: UUID) -> Run:
 
 def _submitted(pack: Pack, source: Run, events: Sequence[Recorded], input: Json) -> e.RunSubmitted:
     first = next(each.event for each in events if isinstance(each.event, e.RunSubmitted))
-    earlier = sources.history_of(source, events)
+    earlier = sources.history_of(pack, source, events)
     accepted = submitting.accept(pack, first.input if input is None else input, first.user_id)
     return replace(accepted, history=earlier.messages, has_artifacts=earlier.has_artifacts)
 

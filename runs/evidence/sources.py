@@ -5,6 +5,7 @@ from uuid import UUID
 
 from access.principals import Principal, Right
 from access.problems import conflict
+from domainpacks.compiled import Pack
 from runs import entitlement, history
 from runs.harness.conversation import Conversation
 from runs.harness.state import State
@@ -22,7 +23,7 @@ def locked(principal: Principal, run_id: UUID) -> Run:
     return run
 
 
-def history_of(run: Run, events: Sequence[Recorded]) -> Conversation:
+def history_of(pack: Pack, run: Run, events: Sequence[Recorded]) -> Conversation:
     """The turns before the run's own. A fork has them in its first event."""
-    start = State(run_id=run.id, conversation=history.before(run.session_id, run.number))
+    start = State(run_id=run.id, conversation=history.before(pack, run.session_id, run.number))
     return history.folded(start, events[:1]).conversation.without_carried()
