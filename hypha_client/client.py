@@ -90,8 +90,16 @@ class _Routes:
 
 
 class Sessions(_Routes):
-    def open(self, pack: str, user_id: str | None = None, *, idempotency_key: str | None = None) -> Session:
-        return self._post(Session, "/sessions", {"pack": pack, "userId": user_id}, idempotency_key)
+    def open(
+        self,
+        pack: str,
+        user_id: str | None = None,
+        *,
+        workspace_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Session:
+        body = {"pack": pack, "userId": user_id, "workspaceId": workspace_id}
+        return self._post(Session, "/sessions", body, idempotency_key)
 
     def get(self, id: str) -> Session:
         return self._get(Session, _path("sessions", id))

@@ -17,6 +17,7 @@ class Session(Shape, frozen=True):
     id: str
     pack: str
     user_id: str
+    workspace_id: str | None
     runs: int
     created_at: datetime
     closed_at: datetime | None

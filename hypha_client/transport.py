@@ -90,7 +90,7 @@ class Transport:
 
     def request(self, method: str, path: str, body: Json, headers: dict[str, str], **options: Any) -> httpx2.Request:
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json", **headers}
-        content = None if body is None else msgspec.json.encode(body)
+        content = None if body is None else msgspec.json.encode(body, enc_hook=_plain)
         return self.http.build_request(method, path, content=content, headers=headers, **options)
 
     def send(self, request: httpx2.Request, retries: int, *, stream: bool = False) -> httpx2.Response:
@@ -113,6 +113,17 @@ class Transport:
             return msgspec.json.decode(response.content or b"null")
         except msgspec.DecodeError:
             raise HyphaError(response.status_code, "NOT_HYPHA", f"What answers at {self.url} is not Hypha.") from None
+
+
+def _plain(value: object) -> Json:
+    """msgspec refuses subclasses that `json` takes, such as the text of a LangChain message."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"A value of the type {type(value).__name__} cannot be sent as JSON.")
 
 
 def _host_of(url: str) -> str:

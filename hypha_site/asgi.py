@@ -1,10 +1,11 @@
-"""The web process. Django answers in a pool of threads; sockets and waiting stay on the event loop."""
+"""The web process. Django answers in a pool of threads; sockets, streams and waiting stay on the event loop."""
 
 import os
 from typing import Any, cast
 
 from a2wsgi import WSGIMiddleware
 from channels.routing import ProtocolTypeRouter, URLRouter
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.urls import path, re_path
 
@@ -13,6 +14,8 @@ _wsgi: Any = get_wsgi_application()
 
 from hypha_site import urls  # noqa: E402
 from hypha_site.bodies import WholeBodies  # noqa: E402
+from hypha_site.interfaces import completions, cors, mcp_route, streams  # noqa: E402
+from hypha_site.interfaces.exchange import Routing  # noqa: E402
 from runs.waiting import WaitingForRuns  # noqa: E402
 
 
@@ -22,8 +25,8 @@ async def _refuse(scope: Any, receive: Any, send: Any) -> None:
 
 # Django's own ASGI handler serves a synchronous view at under a third of this rate.
 _django = WSGIMiddleware(_wsgi, workers=8)
+_routed = Routing(WaitingForRuns(_django), [*streams.ROUTES, *completions.ROUTES, *mcp_route.ROUTES])
+_http = cors.allowing(settings.HYPHA.cors.origins, WholeBodies(_routed))
 _sockets = [path("ws/v1/", cast(Any, URLRouter(urls.sockets))), re_path("", cast(Any, _refuse))]
 
-application = ProtocolTypeRouter(
-    {"http": WholeBodies(WaitingForRuns(_django)), "websocket": URLRouter(_sockets), "lifespan": _django}
-)
+application = ProtocolTypeRouter({"http": _http, "websocket": URLRouter(_sockets), "lifespan": _django})

@@ -15,6 +15,12 @@ class Command(NamedTuple):
 COMMANDS = {
     "up": Command("Start everything: database, broker, web server and workers", "hypha_site.embedded.up"),
     "env": Command("Print this installation's DATABASE_URL and REDIS_URL", "hypha_site.embedded.env"),
+    "chat": Command("Talk to a pack", "hypha_site.console.chat"),
+    "runs": Command("List, read, follow and cancel runs", "hypha_site.console.runs"),
+    "approvals": Command("See what waits for a person, and decide it", "hypha_site.console.approvals"),
+    "memory": Command("Search, add, correct and review memories", "hypha_site.console.memory"),
+    "doctor": Command("Check the servers, workers, models and connections", "hypha_site.console.doctor"),
+    "mcp": Command("Serve the MCP tools over standard input and output", "hypha_site.console.mcp"),
     "key": Command("Create API keys"),
     "web": Command("Serve the API, pages and sockets, and nothing else"),
     "worker": Command("Drive runs and index memories, and nothing else"),

@@ -7,11 +7,13 @@ import domainpacks.urls
 import memory.urls
 import runs.urls
 from access.responses import unknown_path
+from hypha_site.checkups import Checkups
 from hypha_site.ready import Ready
 from hypha_site.userdata.api import routes as userdata
 
 api = [
     path("ready", Ready.as_view()),
+    path("checkups", Checkups.as_view()),
     path("schema", SpectacularJSONAPIView.as_view(), name="schema"),
     path("docs", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
     *runs.urls.api,

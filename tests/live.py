@@ -19,6 +19,9 @@ base_url = "{url}/v1"
 kind = "http"
 url = "{url}/tools"
 
+[cors]
+origins = ["{url}"]
+
 [workers]
 lease_seconds = {lease_seconds}
 """
@@ -49,6 +52,9 @@ class Live(Installation):
 
     def open(self, pack, user="c_7"):
         return ok(self.app.post("/sessions", json={"pack": pack, "userId": user}))["id"]
+
+    def token(self, user="c_7", **fields):
+        return ok(self.app.post("/tokens", json={"userId": user, **fields}))["token"]
 
     def submit(self, session, input="Help me", wait=30):
         return ok(self.app.post(f"/sessions/{session}/runs", params={"wait": wait}, json={"input": input}))

@@ -71,6 +71,7 @@ OF_SESSIONS: dict[str, OfSession] = {
     "runs.Approval": OfSession("approvals", "run__session", erase=None),
     "runs.Schedule": OfSession("schedules", "session"),
     "runs.Artifact": OfSession("artifacts", "session", show=showing.files),
+    "hypha_site.ChatMark": OfSession("chatMarks", "run__session", show=None),
     "runs.SavedCase": OfSession("cases", "session"),
 }
 

@@ -1,0 +1,1 @@
+"""The commands that talk to a running server, here or elsewhere, through `hypha_client`. None loads Django."""

@@ -1,0 +1,134 @@
+"""One HTTP request that is answered on the event loop, and the layer that routes to such handlers."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+
+from access import keys, rates
+from access.principals import Principal
+from access.problems import Problem, invalid, too_large
+from access.responses import as_problem, problem_response
+from hypha_core import jsontext
+from hypha_infra import asgi, database
+from runs.harness.lifecycle import Status
+from runs.presenting import RunView, show_run
+from runs.waiting import settlements
+
+# A comment, which keeps proxies and clients from taking a quiet stream for a dead one.
+HEARTBEAT = ":\n\n"
+_STREAMING = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
+
+
+@dataclass
+class Exchange:
+    scope: asgi.Scope
+    receive: asgi.Receive
+    send: asgi.Send
+    streaming: bool = False
+
+    def header(self, name: str) -> str | None:
+        found = dict(self.scope["headers"]).get(name.encode())
+        return None if found is None else jsontext.clean_text(found.decode(errors="surrogateescape"))
+
+    def principal(self) -> Principal:
+        """By key alone: a cookie would let any site act for whoever is signed in."""
+        return keys.authenticate(self.header("authorization") or "")
+
+    def admit(self) -> Principal:
+        rates.admit(principal := self.principal())
+        return principal
+
+    async def json(self) -> jsontext.Json:
+        body = (await self.receive())["body"]
+        if len(body) > settings.MAX_JSON_BYTES:
+            raise too_large(f"A JSON body may be at most {settings.MAX_JSON_BYTES >> 20} MB.")
+        try:
+            return jsontext.loads(body)
+        except ValueError as error:
+            raise invalid(f"The body is not valid JSON: {error}") from None
+
+    async def answer(self, body: jsontext.Json, status: int = 200, headers: dict[str, str] | None = None) -> None:
+        named = {"Content-Type": "application/json", **(headers or {})}
+        pairs = [(name.lower().encode(), value.encode()) for name, value in named.items()]
+        await asgi.respond(self.send, status, pairs, jsontext.dumps(body).encode())
+
+    async def stream(self, pieces: AsyncGenerator[str]) -> None:
+        """Server-sent events, until they end or the client leaves."""
+        self.streaming = True
+        await self.send({"type": "http.response.start", "status": 200, "headers": _STREAMING})
+        await self.while_connected(self._write(pieces))
+        await self.end_stream()
+
+    async def end_stream(self, last: str = "") -> None:
+        await self.send({"type": "http.response.body", "body": last.encode()})
+
+    async def while_connected(self, work: Awaitable[None]) -> None:
+        working, leaving = asyncio.ensure_future(work), asyncio.create_task(self._departure())
+        try:
+            await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            working.cancel()
+            leaving.cancel()
+        await asyncio.wait([working])
+        if not working.cancelled():
+            working.result()
+
+    async def _write(self, pieces: AsyncGenerator[str]) -> None:
+        async with aclosing(pieces):
+            async for piece in pieces:
+                await self.send({"type": "http.response.body", "body": piece.encode(), "more_body": True})
+
+    async def _departure(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            continue
+
+
+async def refuse(exchange: Exchange, problem: Problem) -> None:
+    """A stream just ends, and the client that connects again is told why."""
+    if exchange.streaming:
+        await exchange.end_stream()
+    else:
+        await exchange.answer(problem.document(), problem.status, dict(problem_response(problem).headers))
+
+
+class Route(NamedTuple):
+    method: str
+    # Its groups are the handler's further arguments.
+    pattern: str
+    handle: Callable[..., Awaitable[None]]
+    refuse: Callable[[Exchange, Problem], Awaitable[None]] = refuse
+
+
+class Routing:
+    def __init__(self, app: asgi.App, routes: list[Route]) -> None:
+        self.app, self.routes = app, [(re.compile(route.pattern), route) for route in routes]
+
+    async def __call__(self, scope: asgi.Scope, receive: asgi.Receive, send: asgi.Send) -> None:
+        for pattern, route in self.routes:
+            if route.method in (scope["method"], "*") and (match := pattern.fullmatch(scope["path"])):
+                exchange = Exchange(scope, receive, send)
+                try:
+                    await route.handle(exchange, *match.groups())
+                except Exception as error:
+                    await route.refuse(exchange, await database.in_thread(as_problem, error))
+                return
+        await self.app(scope, receive, send)
+
+
+async def settled(exchange: Exchange, run_id: UUID, seconds: float = float("inf")) -> RunView:
+    """The run once it has ended or waits for a person. Each look checks the key again."""
+    settlements.listen()
+    deadline = time.monotonic() + seconds
+    while True:
+        read_at = time.monotonic()
+        run = await database.in_thread(lambda: show_run(exchange.principal(), run_id))
+        if run.status not in (Status.QUEUED, Status.RUNNING) or read_at >= deadline:
+            return run
+        await settlements.wait(str(run_id), read_at, deadline - read_at)
