@@ -1,5 +1,6 @@
 """Adds people, and gives them passwords."""
 
+import re
 import secrets
 from collections.abc import Collection
 
@@ -13,8 +14,9 @@ from access.problems import conflict, invalid, not_found
 def add(by: Principal, username: str, roles: Collection[Role]) -> str:
     """The new person's generated password."""
     by.require(Right.ADMINISTER)
-    if not roles or not PEOPLE.issuperset(roles):
-        raise invalid("A person holds one or more of the roles owner, operator and reviewer.")
+    _check_roles(roles)
+    if not re.fullmatch(r"[\w.@+-]{1,150}", username):
+        raise invalid("A username is up to 150 letters, digits and the signs . @ + - _")
     try:
         with transaction.atomic():
             Person.objects.create(username=username, tenant=by.tenant, roles=sorted(roles))
@@ -32,3 +34,18 @@ def reset_password(by: Principal, username: str) -> str:
     person.set_password(password)
     person.save(update_fields=["password"])
     return password
+
+
+def change(by: Principal, username: str, roles: Collection[Role], *, active: bool) -> None:
+    """A person who is not active cannot sign in, and their keys stop working."""
+    by.require(Right.ADMINISTER)
+    _check_roles(roles)
+    if by.actor == f"person:{username}" and not (active and Role.OWNER in roles):
+        raise conflict("OWN_ACCESS", "Only another owner can take the role of owner from you.")
+    if not Person.objects.filter(tenant=by.tenant, username=username).update(roles=sorted(roles), is_active=active):
+        raise not_found("person")
+
+
+def _check_roles(roles: Collection[Role]) -> None:
+    if not roles or not PEOPLE.issuperset(roles):
+        raise invalid("A person holds one or more of the roles owner, operator and reviewer.")

@@ -38,6 +38,7 @@ if _public and _public.scheme == "https":
 
 INSTALLED_APPS = [
     "hypha_site",
+    "hypha_site.dashboard",
     "unfold",
     "django.contrib.admin",
     "django.contrib.auth",

@@ -13,8 +13,8 @@ from access.principals import Principal, Right
 from access.wire import Name
 from domainpacks import bundled, catalog, versions
 from domainpacks.spec import PackSpec
-from hypha_core.jsontext import Json, dumps
-from hypha_site.dashboard.pages import Form, action, done, go, newest, page, read, show, typed_json
+from hypha_core.jsontext import Json
+from hypha_site.dashboard.pages import Earlier, Form, action, done, go, newest, page, read, show, typed_json
 from hypha_site.dashboard.story import Story
 from runs import entitlement, presenting, submitting
 from runs.presenting import RunView
@@ -22,15 +22,10 @@ from runs.presenting import RunView
 TURNS = 10
 BEATS = 40
 LINES = 60
-_BLANKS = {"string": "", "number": 0, "integer": 0, "boolean": False, "array": [], "object": {}}
 
 
 class Choice(Form):
     pack: Name | None = None
-
-
-class Earlier(Form):
-    before: UUID | None = None
 
 
 class Message(Form):
@@ -65,7 +60,7 @@ class Turn(NamedTuple):
 @page(Right.READ_MEMORY)
 def home(request: HttpRequest, principal: Principal) -> HttpResponse:
     if not principal.may(Right.OPERATE):
-        return redirect("admin:index")
+        return redirect("scopes")
     specs = [versions.load(row.id).spec for row in catalog.packs(principal)]
     wanted = read(Choice, request.GET).pack
     # Without a choice, one that takes plain words and has something to do.
@@ -118,18 +113,7 @@ def _composer(spec: PackSpec) -> dict[str, Any]:
     lacks_model = spec.agent and spec.agent.model not in settings.HYPHA.models
     return {
         "spec": spec,
-        "outline": None if _takes_text(spec) else dumps(_outline(spec.input)),
+        "schema": None if _takes_text(spec) else spec.input,
         "rehearses": lacks_model and bundled.rehearsal(spec.id),
         "lacks_model": lacks_model,
     }
-
-
-def _outline(schema: Json) -> Json:
-    """A value of the schema's shape, to type over."""
-    if not isinstance(schema, dict):
-        return None
-    if offered := schema.get("examples") or schema.get("enum"):
-        return offered[0]
-    if "properties" in schema:
-        return {name: _outline(part) for name, part in schema["properties"].items()}
-    return _BLANKS.get(str(schema.get("type")))

@@ -17,7 +17,13 @@ class Place(NamedTuple):
 
 PLACES = [
     Place("Playground", "home", "forum", "c", Right.OPERATE),
+    Place("Overview", "overview", "space_dashboard", "o", Right.OPERATE),
     Place("Approvals", "approvals", "approval", "a", Right.OPERATE),
+    Place("Runs", "runs", "play_circle", "r", Right.READ_RUNS),
+    Place("Sessions", "sessions", "group", "s", Right.OPERATE),
+    Place("Memory", "scopes", "neurology", "m", Right.READ_MEMORY),
+    Place("Packs", "packs", "deployed_code", "p", Right.OPERATE),
+    Place("Settings", "deployment", "settings", "t", Right.OPERATE),
     Place("Admin", "admin:index", "database", "d", Right.READ_INDEX),
 ]
 

@@ -31,6 +31,10 @@ class Form(Wire):
     model_config = ConfigDict(extra="ignore")
 
 
+class Earlier(Form):
+    before: UUID | None = None
+
+
 F = TypeVar("F", bound=Form)
 
 

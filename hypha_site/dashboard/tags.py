@@ -25,6 +25,7 @@ TONES = {
     "bad": "failed deny refused reject expired invalidated down open drifted unknown removed",
     "busy": "running sent",
 }
+_BLANKS = {"string": "", "number": 0, "integer": 0, "boolean": False, "array": [], "object": {}}
 _TONE_OF = {word: tone for tone, words in TONES.items() for word in words.split()}
 
 # Raw HTML stays text, and an image becomes a link, so that showing a reply fetches nothing.
@@ -55,6 +56,22 @@ def code(value: Json) -> SafeString:
 def brief(value: Json, length: int = 140) -> str:
     text = as_text(value)
     return text if len(text) <= length else text[:length] + "…"
+
+
+@register.filter
+def outline(schema: Json) -> str:
+    return json.dumps(_outline(schema), ensure_ascii=False)
+
+
+def _outline(schema: Json) -> Json:
+    """A value of the schema's shape, to type over."""
+    if not isinstance(schema, dict):
+        return None
+    if offered := schema.get("examples") or schema.get("enum"):
+        return offered[0]
+    if "properties" in schema:
+        return {name: _outline(part) for name, part in schema["properties"].items()}
+    return _BLANKS.get(str(schema.get("type")))
 
 
 @register.filter

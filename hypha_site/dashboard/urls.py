@@ -2,7 +2,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 from django.views.generic import RedirectView
 
-from hypha_site.dashboard import account, chat, inbox
+from hypha_site.dashboard import account, chat, controls, credentials, explorer, inbox, listings, overview, packs, run
 
 urlpatterns = [
     path("sign-in", account.SignIn.as_view(), name="sign-in"),
@@ -17,4 +17,39 @@ urlpatterns = [
     path("sessions/<uuid:session_id>/say", chat.say, name="say"),
     path("approvals", inbox.inbox, name="approvals"),
     path("approvals/<uuid:approval_id>/decide", inbox.decide, name="decide"),
+    path("overview", overview.overview, name="overview"),
+    path("sessions", listings.sessions, name="sessions"),
+    path("runs", listings.runs, name="runs"),
+    path("runs/<uuid:run_id>", run.one_run, name="run"),
+    path("runs/<uuid:run_id>/chain", run.chain, name="chain"),
+    path("runs/<uuid:run_id>/prompts/<int:step>", run.whole_prompt, name="prompt"),
+    path("runs/<uuid:run_id>/replay", run.replay_run, name="replay"),
+    path("runs/<uuid:run_id>/cancel", run.cancel, name="cancel"),
+    path("runs/<uuid:run_id>/signal", run.signal, name="signal"),
+    path("runs/<uuid:run_id>/transition", run.transition, name="transition"),
+    path("memory", explorer.scopes, name="scopes"),
+    path("memory/scopes/<str:scope_hash>", explorer.scope, name="scope"),
+    path("memory/index", explorer.index, name="index"),
+    path("memory/index/retry", explorer.retry, name="retry"),
+    path("memory/index/discard", explorer.discard, name="discard"),
+    path("packs", packs.packs, name="packs"),
+    path("publish", packs.publish, name="publish"),
+    path("packs/<slug:pack>", packs.definition, name="pack"),
+    path("packs/<slug:pack>/versions", packs.history, name="versions"),
+    path("packs/<slug:pack>/make-current", packs.make_current, name="make-current"),
+    path("settings", controls.deployment, name="deployment"),
+    path("settings/check", controls.check, name="check"),
+    path("settings/tools", controls.tools, name="tools"),
+    path("settings/tools/switch", controls.switch, name="switch"),
+    path("settings/tools/<uuid:pin_id>/accept", controls.accept_drift, name="accept-drift"),
+    path("settings/schedules", controls.timetable, name="schedules"),
+    path("settings/schedules/add", controls.add_schedule, name="add-schedule"),
+    path("settings/schedules/<uuid:schedule_id>/remove", controls.remove_schedule, name="remove-schedule"),
+    path("settings/people", credentials.everyone, name="people"),
+    path("settings/people/add", credentials.add_person, name="add-person"),
+    path("settings/people/change", credentials.change_person, name="change-person"),
+    path("settings/people/reset", credentials.reset_password, name="reset-password"),
+    path("settings/keys", credentials.api_keys, name="keys"),
+    path("settings/keys/create", credentials.create_key, name="create-key"),
+    path("settings/keys/<uuid:key_id>/revoke", credentials.revoke_key, name="revoke-key"),
 ]
