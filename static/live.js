@@ -54,7 +54,7 @@ function drawn() {
 }
 
 function showTokens() {
-  for (const place of document.querySelectorAll("[data-tokens]")) place.textContent = tokens.get(place.dataset.tokens) ?? "";
+  for (const place of document.querySelectorAll("[data-tokens]")) place.textContent = tokens.get(place.dataset.tokens)?.text ?? "";
 }
 
 function follow(run) {
@@ -73,8 +73,11 @@ function hear(run, frame) {
     if (frame.type === "model.failed") tokens.clear();
     refresh();
   } else if (frame.type === "token") {
+    // Tokens are not kept, so whoever comes late sees a mark for those that they missed, until the reply is whole.
     const step = `${run.id}:${frame.step}`;
-    tokens.set(step, (tokens.get(step) ?? "") + frame.text);
+    const { text, end } = (frame.offset && tokens.get(step)) || { text: "", end: 0 };
+    const gap = frame.offset > end ? " … " : "";
+    tokens.set(step, { text: text + gap + frame.text, end: frame.offset + [...frame.text].length });
     keepingToTheEnd(showTokens);
   }
 }

@@ -12,6 +12,7 @@ from django.urls import reverse
 from access.principals import Principal, Right
 from access.wire import Name
 from domainpacks import bundled, catalog, versions
+from domainpacks.builtins import EXTRACTION
 from domainpacks.spec import PackSpec
 from hypha_core.jsontext import Json
 from hypha_site.dashboard.pages import Earlier, Form, action, done, go, newest, page, read, show, typed_json
@@ -42,10 +43,6 @@ class Turn(NamedTuple):
     story: Story
 
     @property
-    def input(self) -> Json:
-        return (self.story.lines[0].event.payload or {}).get("input", "[erased]")
-
-    @property
     def beats(self) -> list[Any]:
         """The last reply is the output, which is shown by itself."""
         beats = self.story.beats
@@ -61,7 +58,7 @@ class Turn(NamedTuple):
 def home(request: HttpRequest, principal: Principal) -> HttpResponse:
     if not principal.may(Right.OPERATE):
         return redirect("scopes")
-    specs = [versions.load(row.id).spec for row in catalog.packs(principal)]
+    specs = [versions.load(row.id).spec for row in catalog.packs(principal).exclude(pack=EXTRACTION)]
     wanted = read(Choice, request.GET).pack
     # Without a choice, one that takes plain words and has something to do.
     by_fit = sorted(specs, key=lambda spec: (spec.id != wanted, spec.input is not None, spec.id != "sample-support"))

@@ -30,6 +30,7 @@ class Effect:
     seconds: float | None = None
     result: Json = None
     artifact: str | None = None
+    stand_in: str | None = None
     receipt: EventView | None = None
 
 
@@ -57,6 +58,7 @@ def _said(payload: Payload) -> str:
 
 _GISTS: dict[str, Callable[[Payload], Json]] = {
     "run.submitted": lambda p: p["input"],
+    "context.built": lambda p: f"memories recalled: {len(p['recall'].get('memories', ()))}" if p.get("recall") else "",
     "model.requested": lambda p: f"step {p['step']} · {p['model']}",
     "model.replied": _said,
     "policy.checked": lambda p: p["effect"],
@@ -84,6 +86,15 @@ class Story:
         self._asked: dict[str, int | None] = {}
         for event in presenting.event_views(run_id, 0, seq, internals=True):
             self._hear(event)
+
+    @property
+    def opening(self) -> Payload:
+        return self.lines[0].event.payload or {"input": "[erased]"}
+
+    @property
+    def recalled(self) -> int:
+        recalls = (line.event.payload.get("recall") for line in self.lines[:4] if line.event.payload)
+        return sum(len(recall.get("memories", ())) for recall in recalls if recall)
 
     @property
     def erased(self) -> bool:
@@ -146,6 +157,7 @@ class Story:
             case "effect.finished":
                 effect.outcome, effect.result = "failed" if payload.get("failed") else "done", payload.get("result")
                 effect.receipt, effect.artifact = event, payload.get("artifact")
+                effect.stand_in = payload.get("standIn")
                 effect.seconds = began.seconds if began else None
             case "effect.failed" | "effect.refused":
                 effect.result, effect.receipt = payload["message"], event

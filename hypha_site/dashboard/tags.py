@@ -21,7 +21,7 @@ register.filter("text", as_text)
 LONGEST_MARKDOWN = 50_000
 TONES = {
     "good": "completed allow done approve happened active indexed up verified passed closed added",
-    "warn": "waiting review pending asked held disputed Quarantined HumanReview dormant changed",
+    "warn": "hold waiting review pending asked held disputed Quarantined HumanReview dormant changed",
     "bad": "failed deny refused reject expired invalidated down open drifted unknown removed",
     "busy": "running sent",
 }

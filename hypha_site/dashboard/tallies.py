@@ -38,7 +38,8 @@ _COUNT = """
                 WINDOW calls AS (ORDER BY seq)) e
          WHERE ended_at IS NOT NULL AND type <> 'model.requested'
     ), added AS (
-        INSERT INTO dashboard_tally AS t (tenant, width, by, start, name, count, failed, seconds, tokens, cost, unpriced)
+        INSERT INTO dashboard_tally AS t
+               (tenant, width, by, start, name, count, failed, seconds, tokens, cost, unpriced)
         SELECT tenant, width, by, date_bin(width * interval '1 s', ended_at, 'epoch'), name, count(*), sum(failed),
                coalesce(sum(seconds), 0), sum(tokens), coalesce(sum(cost), 0), count(*) - count(cost)
           FROM counted, unnest(%(widths)s::int[], %(kept)s::int[]) AS bucket (width, kept)

@@ -2,7 +2,20 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 from django.views.generic import RedirectView
 
-from hypha_site.dashboard import account, chat, controls, credentials, explorer, inbox, listings, overview, packs, run
+from hypha_site.dashboard import (
+    account,
+    chat,
+    controls,
+    credentials,
+    evidence,
+    explorer,
+    inbox,
+    listings,
+    overview,
+    packs,
+    record,
+    run,
+)
 
 urlpatterns = [
     path("sign-in", account.SignIn.as_view(), name="sign-in"),
@@ -27,6 +40,15 @@ urlpatterns = [
     path("runs/<uuid:run_id>/cancel", run.cancel, name="cancel"),
     path("runs/<uuid:run_id>/signal", run.signal, name="signal"),
     path("runs/<uuid:run_id>/transition", run.transition, name="transition"),
+    path("runs/<uuid:run_id>/fork", evidence.fork, name="fork"),
+    path("runs/<uuid:run_id>/save-case", evidence.save_case, name="save-case"),
+    path("runs/<uuid:run_id>/evaluate", evidence.evaluate, name="evaluate"),
+    path("cases/<uuid:case_id>", evidence.case_file, name="case-file"),
+    path("cases/<uuid:case_id>/delete", evidence.delete_case, name="delete-case"),
+    path("packs/<slug:pack>/tests", evidence.tests, name="tests"),
+    path("packs/<slug:pack>/what-if", evidence.draft, name="draft"),
+    path("what-if", evidence.what_if, name="what-if"),
+    path("memory/<uuid:memory_id>", record.one_record, name="memory"),
     path("memory", explorer.scopes, name="scopes"),
     path("memory/scopes/<str:scope_hash>", explorer.scope, name="scope"),
     path("memory/index", explorer.index, name="index"),

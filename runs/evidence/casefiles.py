@@ -43,8 +43,11 @@ def in_folder(pack: Path) -> list[Case]:
 
 def text_of(case: Case) -> str:
     document = case.model_dump(mode="json", exclude_defaults=True)
-    ordered = {"name": case.name, "input": case.input, "expect": document["expect"], **document}
-    return yaml.dump(ordered, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=116)
+    return as_yaml({"name": case.name, "input": case.input, "expect": document["expect"], **document})
+
+
+def as_yaml(document: Json) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=116)
 
 
 def _bytes(file: Path) -> bytes:
