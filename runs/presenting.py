@@ -191,8 +191,13 @@ def _payload(type: str, body: str, internals: bool) -> Json:
 
 
 def run_feed(principal: Principal, run_id: UUID) -> feeds.Source:
-    run, internals = entitlement.one(entitlement.runs(principal), run_id), entitlement.sees_internals(principal)
-    return feeds.Source(topic(run_id), "whole" if internals else "public", run.seq, partial(_frames, run_id, internals))
+    run = entitlement.one(entitlement.runs(principal), run_id)
+    return source_of(run_id, run.seq, internals=entitlement.sees_internals(principal))
+
+
+def source_of(run_id: UUID, head: int, *, internals: bool) -> feeds.Source:
+    """The caller has checked entitlement to the run."""
+    return feeds.Source(topic(run_id), "whole" if internals else "public", head, partial(_frames, run_id, internals))
 
 
 def _frames(run_id: UUID, internals: bool, after: int) -> list[feeds.Frame]:

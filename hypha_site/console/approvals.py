@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
     decide.add_argument("--reason", default="")
     decide.add_argument("--arguments", type=json_value, help="JSON: approve the call with these instead")
     decide.add_argument("--result", type=json_value, help="JSON: what a call that `happened` gave")
-    parser.run(arguments or ["list"])
+    parser.run(arguments, usual_verb="list")
 
 
 def _list(hypha: Hypha, options: Namespace) -> None:

@@ -35,7 +35,10 @@ class Parser(ArgumentParser):
             parser.add_argument(argument)
         return parser
 
-    def run(self, arguments: list[str]) -> None:
+    def run(self, arguments: list[str], usual_verb: str | None = None) -> None:
+        only_options = not arguments or arguments[0].startswith("-")
+        if usual_verb and only_options and not {"-h", "--help", *self._verbs.choices} & set(arguments):
+            arguments = [usual_verb, *arguments]
         options = self.parse_args(arguments, Namespace(url=None, key=None, json=False))
         from hypha_client import HyphaError
         from hypha_site.console.connecting import connect

@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
     events = parser.verb("events", "print a run's events, one to a line", _events, "id")
     events.add_argument("--follow", "-f", action="store_true", help="go on until the run ends")
     parser.verb("cancel", "cancel a run", _cancel, "id")
-    parser.run(arguments or ["list"])
+    parser.run(arguments, usual_verb="list")
 
 
 def _list(hypha: Hypha, options: Namespace) -> None:

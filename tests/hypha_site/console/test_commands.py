@@ -67,7 +67,7 @@ def test_help_loads_neither_django_nor_the_client():
 def test_chat_says_each_line_in_one_session(live, hypha):
     pack = live.publish(together(say("Looking."), call("lookup")), say("Found\nit."))
     assert hypha("chat", pack, "--user", "c_7", typed="One\n\nTwo\n") == "Looking.\n\nFound\nit.\n" * 2
-    second, first = hypha("runs", "list", "--pack", pack, "--json")
+    second, first = hypha("runs", "--pack", pack, "--json")
     assert hypha("chat", "--session", first["sessionId"], "-m", "Three", "--json")["sessionId"] == second["sessionId"]
 
 
