@@ -57,7 +57,7 @@ def reset_password(request: HttpRequest, principal: Principal) -> HttpResponse:
 
 @page(Right.ADMINISTER)
 def api_keys(request: HttpRequest, principal: Principal) -> HttpResponse:
-    window = newest(ApiKey.objects.filter(tenant=principal.tenant), read(Earlier, request.GET).before)
+    window = newest(ApiKey.objects.filter(tenant=principal.tenant, minted_by=None), read(Earlier, request.GET).before)
     return show(request, "settings/keys", roles=list(Role), now=timezone.now(), **window._asdict())
 
 
