@@ -8,3 +8,4 @@ class HyphaSite(AppConfig):
 
     def ready(self) -> None:
         import_module("hypha_site.celery")
+        import_module("hypha_site.trail")

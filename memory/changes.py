@@ -5,7 +5,7 @@ from uuid import UUID
 
 from access.principals import DEFAULT_TENANT, Principal
 from access.problems import conflict
-from memory import audit, conflicts, entitlement, keywords, ledger, newcomers, tombstones
+from memory import audit, conflicts, derivation, entitlement, keywords, ledger, newcomers, tombstones
 from memory.ledger import Ledger
 from memory.models import AuditEntry, IndexJob, ManagedMemory, Scope, Vector
 from memory.rules.vocabulary import GONE, Action, Status
@@ -30,7 +30,8 @@ def invalidate(
     principal: Principal, memory_id: UUID, reason: str, *, by_model: bool = False, revision: int | None = None
 ) -> None:
     """Judge a record untrue. A model's judgement, or a program's of a verified record, only opens a conflict."""
-    with ledger.editing(principal, "invalidate", memory_id, revision=revision) as (book, memory):
+    also = derivation.addresses([memory_id])
+    with ledger.editing(principal, "invalidate", memory_id, revision=revision, also=also) as (book, memory):
         require_present(memory)
         memory.require_mutable()
         if memory.status == Status.INVALIDATED:
@@ -47,6 +48,7 @@ def reject(book: Ledger, memory: ManagedMemory, reason: str) -> None:
     book.note(memory, Action.INVALIDATED, reason=newcomers.safe(reason))
     tombstones.leave(book, memory, Action.INVALIDATED)
     conflicts.withdraw(book, memory)
+    derivation.hold_descendants(book, memory)
 
 
 def delete(principal: Principal, memory_id: UUID) -> None:

@@ -7,6 +7,7 @@ from hypha_core.jsontext import content_hash
 from hypha_infra.deployment import Section, plugin
 from memory.embedders import Embedder
 from memory.embedders.onnx import Onnx
+from memory.lifecycle.config import Lifecycle
 from memory.rules.ranking import Weights
 
 AnyEmbedder = Annotated[Embedder, plugin("hypha.embedders", "provider")]
@@ -15,6 +16,7 @@ AnyEmbedder = Annotated[Embedder, plugin("hypha.embedders", "provider")]
 class Memory(Section):
     embedder: AnyEmbedder = Onnx()
     ranking: Weights = Weights()
+    lifecycle: Lifecycle = Lifecycle()
 
     @cached_property
     def ranking_revision(self) -> str:

@@ -45,7 +45,7 @@ class Ledger:
         self._by_id = {scope.id: scope for scope in self.scopes.values()}
         self._known: dict[UUID, ManagedMemory] = {}
         self._added: dict[UUID, Counter[str] | None] = {}
-        self._entries: list[AuditEntry] = []
+        self.entries: list[AuditEntry] = []
 
     @property
     def stored(self) -> QuerySet[ManagedMemory]:
@@ -71,14 +71,14 @@ class Ledger:
             keywords.count_in(memory, terms)
 
     def note(self, memory: ManagedMemory, action: Action, **details: Any) -> None:
-        self._entries.append(audit.append(memory, action, self.principal.actor, self.now, details))
+        self.entries.append(audit.append(memory, action, self.principal.actor, self.now, details))
 
     def save(self) -> list[UUID]:
-        noted = list(dict.fromkeys(entry.memory_id for entry in self._entries))
+        noted = list(dict.fromkeys(entry.memory_id for entry in self.entries))
         indexed = [(self._known[memory_id], terms) for memory_id, terms in self._added.items() if terms is not None]
         bulk.insert([self._known[memory_id] for memory_id in self._added])
         bulk.update([self._known[memory_id] for memory_id in noted if memory_id not in self._added], _CHANGEABLE)
-        bulk.insert(self._entries)
+        bulk.insert(self.entries)
         if indexed:
             keywords.post(indexed)
             indexing.enqueue([memory for memory, _ in indexed])

@@ -1,17 +1,31 @@
 """What only a person may do to memory. Nothing else sets `humanVerified` or releases a held record.
 
-With `revision`, an action is refused if the record has changed since the reviewer read it.
+With `revision`, an action is refused if the record has changed since the reviewer read it. Each can be undone.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from itertools import pairwise
 from uuid import UUID
 
 from access.principals import Principal, Right
 from access.problems import conflict, forbidden, invalid, not_found
-from memory import changes, conflicts, entitlement, ledger, newcomers, supersession, tombstones, writing
+from memory import (
+    changes,
+    conflicts,
+    derivation,
+    entitlement,
+    ledger,
+    newcomers,
+    supersession,
+    tombstones,
+    undo,
+    writing,
+)
 from memory.admission import Admission, Written
 from memory.ledger import Ledger
+from memory.lifecycle import consolidation
 from memory.models import Conflict, ManagedMemory, Tombstone
 from memory.newcomers import Newcomer
 from memory.rules import scopes
@@ -27,16 +41,32 @@ def verify(reviewer: Principal, memory_id: UUID, *, revision: int | None = None)
         _uphold(book, memory)
 
 
+def reject(reviewer: Principal, memory_id: UUID, reason: str, *, revision: int | None = None) -> None:
+    """The value stays out of its scope, and what was derived from the record waits for review again."""
+    with _reviewing(reviewer, "invalidate", memory_id, revision, derivation.addresses([memory_id])) as (book, memory):
+        memory.require_mutable()
+        changes.reject(book, memory, reason)
+
+
+def merge(reviewer: Principal, memory_id: UUID, duplicate_id: UUID, *, revisions: Mapping[UUID, int]) -> None:
+    """The record is verified, and stands for its near-duplicate too."""
+    with _reviewing(reviewer, "merge", memory_id, revisions.get(memory_id)) as (book, keeper):
+        found = book.load(book.stored.filter(id=duplicate_id).exclude(id=memory_id))
+        if not found:
+            raise invalid("A memory is merged with another of its own scope.")
+        _require_as_seen(found, revisions)
+        for memory in (keeper, *found):
+            writing.require_live(memory)
+            if memory.type == MemoryType.EPISODIC:
+                raise invalid("Episodes are never merged.")
+        consolidation.absorb(book, keeper, found[0])
+        _uphold(book, keeper)
+
+
 def correct(reviewer: Principal, memory_id: UUID, correction: Correction, *, revision: int | None = None) -> Written:
     """What the reviewer writes replaces the record and whatever it was in conflict with."""
     with _reviewing(reviewer, "correct", memory_id, revision) as (book, old):
-        newcomer = writing.replacement(reviewer, old, correction)
-        if "source" not in correction.model_fields_set and old.type != MemoryType.EPISODIC:
-            newcomer.memory.source_type = SourceType.HUMAN_REVIEW.value
-        for dispute in conflicts.open_with(old):
-            conflicts.close(book, dispute, [])
-            _supersede_all(book, [each for each in book.get(*dispute.memory_ids) if each is not old], newcomer.memory)
-        return _admit(book, newcomer)
+        return _correct(book, old, correction)
 
 
 def widen(reviewer: Principal, memory_id: UUID, scope: ScopeRef, *, revision: int | None = None) -> Written:
@@ -78,31 +108,46 @@ def resolve(
     reviewer: Principal, conflict_id: UUID, keep: Collection[UUID], *, seen: Collection[UUID] | None = None
 ) -> Conflict:
     """Verify what is kept and retire the rest. With `seen`, only if those are still the conflict's records."""
-    _require_reviewer(reviewer)
-    dispute = conflicts.listing(reviewer).filter(id=conflict_id).first()
-    if dispute is None:
-        raise not_found("conflict")
-    with ledger.opened(reviewer, "resolve", [ledger.address_of(dispute.scope)]) as book:
-        dispute.refresh_from_db()
-        if dispute.closed_at:
-            raise conflict("CONFLICT_CLOSED", f"This conflict was already closed by {dispute.closed_by}.")
-        if seen is not None and set(seen) != set(dispute.memory_ids):
-            raise conflict("CONFLICT_CHANGED", "The memories in this conflict have changed since it was read.")
+    with _resolving(reviewer, "resolve", conflict_id, seen) as (book, dispute):
         if strangers := set(keep) - set(dispute.memory_ids):
             raise invalid(f"keep: {strangers.pop()} is not in this conflict.")
         _decide(book, dispute, book.get(*dict.fromkeys(keep)))
     return dispute
 
 
-def lift_tombstone(reviewer: Principal, tombstone_id: UUID) -> None:
-    """The value may be written again, and rewordings of it are no longer held."""
+def date(reviewer: Principal, conflict_id: UUID, starts: Mapping[UUID, datetime]) -> None:
+    """Every side was true in its time: from its start until the next one's."""
+    if len(set(starts.values())) < max(2, len(starts)):
+        raise invalid("Give each side a different date, so that one follows another.")
+    with _resolving(reviewer, "date", conflict_id, starts) as (book, dispute):
+        sides = book.get(*sorted(starts, key=starts.__getitem__))
+        conflicts.close(book, dispute, [side.id for side in sides])
+        for side in sides:
+            _start(side, starts[side.id])
+            _verify(book, side, sides)
+        for earlier, later in pairwise(sides):
+            supersession.supersede(book, earlier, later, later.valid_from)
+        for side in sides:
+            _take_its_place(book, side, sides)
+
+
+def rewrite(reviewer: Principal, conflict_id: UUID, correction: Correction, *, seen: Collection[UUID]) -> Written:
+    """A correction of the conflict's latest side."""
+    with _resolving(reviewer, "correct", conflict_id, seen) as (book, dispute):
+        return _correct(book, book.get(max(dispute.memory_ids))[0], correction)
+
+
+def lift_tombstone(reviewer: Principal, tombstone_id: UUID) -> UUID:
+    """The value may be written again, and rewordings of it are no longer held. Gives the record that had it."""
     _require_reviewer(reviewer)
     tombstone = tombstones.listing(reviewer).filter(id=tombstone_id).first()
     if tombstone is None:
         raise not_found("tombstone")
-    with ledger.editing(reviewer, "lift_tombstone", tombstone.memory_id) as (book, memory):
-        Tombstone.objects.filter(digest=tombstone.digest).delete()
+    with _reviewing(reviewer, "lift_tombstone", tombstone.memory_id, None) as (book, memory):
+        if not Tombstone.objects.filter(digest=tombstone.digest).delete()[0]:
+            raise not_found("tombstone")
         book.note(memory, Action.TOMBSTONE_LIFTED)
+    return memory.id
 
 
 def _require_reviewer(principal: Principal) -> None:
@@ -118,6 +163,49 @@ def _reviewing(
     _require_reviewer(reviewer)
     with ledger.editing(reviewer, operation, memory_id, revision=revision, also=also) as opened:
         yield opened
+        undo.remember(opened[0], operation)
+
+
+@contextmanager
+def _resolving(
+    reviewer: Principal, operation: str, conflict_id: UUID, seen: Collection[UUID] | None
+) -> Iterator[tuple[Ledger, Conflict]]:
+    _require_reviewer(reviewer)
+    dispute = conflicts.listing(reviewer).filter(id=conflict_id).first()
+    if dispute is None:
+        raise not_found("conflict")
+    addresses = [ledger.address_of(dispute.scope), *derivation.addresses(dispute.memory_ids)]
+    with ledger.opened(reviewer, operation, addresses) as book:
+        dispute.refresh_from_db()
+        if dispute.closed_at:
+            raise conflict("CONFLICT_CLOSED", f"This conflict was already closed by {dispute.closed_by}.")
+        if seen is not None and set(seen) != set(dispute.memory_ids):
+            raise conflict("CONFLICT_CHANGED", "The memories in this conflict have changed since it was read.")
+        yield book, dispute
+        undo.remember(book, operation)
+
+
+def _require_as_seen(memories: Iterable[ManagedMemory], revisions: Mapping[UUID, int]) -> None:
+    if any(revisions.get(memory.id, memory.revision) != memory.revision for memory in memories):
+        raise conflict("MEMORY_CHANGED", "This memory has changed since it was read.")
+
+
+def _start(side: ManagedMemory, moment: datetime) -> None:
+    """It is released first, since it takes its place among its key's values only once every side has its dates."""
+    side.require_mutable()
+    side.valid_from, side.hold = moment, None
+    if side.valid_to and side.valid_to <= moment:
+        side.valid_to = None
+
+
+def _correct(book: Ledger, old: ManagedMemory, correction: Correction) -> Written:
+    newcomer = writing.replacement(book.principal, old, correction)
+    if "source" not in correction.model_fields_set and old.type != MemoryType.EPISODIC:
+        newcomer.memory.source_type = SourceType.HUMAN_REVIEW.value
+    for dispute in conflicts.open_with(old):
+        conflicts.close(book, dispute, [])
+        _supersede_all(book, [each for each in book.get(*dispute.memory_ids) if each is not old], newcomer.memory)
+    return _admit(book, newcomer)
 
 
 def _admit(book: Ledger, newcomer: Newcomer) -> Written:

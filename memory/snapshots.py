@@ -19,6 +19,7 @@ from memory.rules.scopes import Address
 from memory.rules.vocabulary import Action
 
 COUNTED_AT_ONCE = 5000
+REINFORCEMENT_BY_USE = 0.05
 
 
 class Scores(Wire):
@@ -82,9 +83,13 @@ _USES = """
     SELECT memory_id, count(*), max(created_at) FROM memory_snapshot, unnest(memory_ids) memory_id
      WHERE id = ANY(%s::uuid[]) GROUP BY memory_id
 """
-_COUNT = """
+# A day's first use adds strength, so that a loop of retrievals counts for no more than one.
+_COUNT = f"""
     UPDATE memory_managedmemory m
-       SET access_count = access_count + used.times, last_accessed_at = greatest(last_accessed_at, used.at)
+       SET access_count = access_count + used.times, last_accessed_at = greatest(last_accessed_at, used.at),
+           decay_score = 0,
+           strength = CASE WHEN immutable OR last_accessed_at::date >= used.at::date THEN strength
+                           ELSE strength + (1 - strength) * {REINFORCEMENT_BY_USE} END
       FROM unnest(%s::uuid[], %s::int[], %s::timestamptz[]) used (id, times, at) WHERE m.id = used.id
 """
 

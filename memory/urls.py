@@ -4,7 +4,7 @@ from django.urls import path
 
 from access.sockets import FeedConsumer, FeedQuery
 from memory import feed
-from memory.api import index, records, review, working
+from memory.api import index, lifecycle, records, review, working
 from memory.shapes import ScopeRef
 
 
@@ -33,6 +33,9 @@ api: list[Any] = [
     path("memory-index/dead-letters", index.DeadLetters.as_view()),
     path("memory-index/retry", index.Retry.as_view()),
     path("memory-index/discard", index.Discard.as_view()),
+    path("memory-lifecycle/dead-letters", lifecycle.DeadLetters.as_view()),
+    path("memory-lifecycle/retry", lifecycle.Retry.as_view()),
+    path("memory-lifecycle/discard", lifecycle.Discard.as_view()),
     path("working-memory", working.Values.as_view()),
     path("working-memory/<path:key>", working.ValueAtKey.as_view()),
 ]

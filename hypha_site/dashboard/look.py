@@ -13,6 +13,7 @@ UNFOLD: dict[str, Any] = {
     "SITE_ICON": "/static/favicon.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/favicon.svg"}],
     "SITE_DROPDOWN": [{"icon": "space_dashboard", "title": "Dashboard", "link": "/"}],
+    "SIDEBAR": {"navigation": "hypha_site.dashboard.admin_sidebar.groups"},
     "BORDER_RADIUS": "6px",
     "COLORS": {
         "base": dict(zip(_WEIGHTS, _GREYS.split(), strict=True)),

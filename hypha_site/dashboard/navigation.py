@@ -22,6 +22,7 @@ PLACES = [
     Place("Runs", "runs", "play_circle", "r", Right.READ_RUNS),
     Place("Sessions", "sessions", "group", "s", Right.OPERATE),
     Place("Memory", "scopes", "neurology", "m", Right.READ_MEMORY),
+    Place("Review", "admin:memory_queueitem_changelist", "rule", "v", Right.REVIEW),
     Place("Packs", "packs", "deployed_code", "p", Right.OPERATE),
     Place("Settings", "deployment", "settings", "t", Right.OPERATE),
     Place("Admin", "admin:index", "database", "d", Right.READ_INDEX),

@@ -59,7 +59,7 @@ def _needs(principal: Principal) -> list[Need]:
     ]
     if principal.may(Right.REVIEW):
         open_conflicts = conflicts.listing(principal).filter(closed_at=None)
-        needs.insert(2, Need("Memory conflicts", _count(open_conflicts), reverse("admin:index")))
+        needs.insert(2, Need("Memory conflicts", _count(open_conflicts), reverse("admin:memory_queueitem_changelist")))
     return needs
 
 

@@ -79,6 +79,7 @@ class Hold(StrEnum):
     INSTRUCTION = "instruction"
     AUTHORITY = "claim_of_authority"
     SENSITIVE = "sensitive"
+    DERIVED_FROM_INVALIDATED = "derived_from_invalidated"
 
 
 class Action(StrEnum):
@@ -95,6 +96,11 @@ class Action(StrEnum):
     INVALIDATED = "invalidated"
     RESTORED = "restored"
     TOMBSTONE_LIFTED = "tombstone_lifted"
+    HELD = "held"
+    UNDONE = "undone"
+    DECAYED = "decayed"
+    REVIVED = "revived"
+    CONSOLIDATED = "consolidated"
     DELETED = "deleted"
     PURGED = "purged"
 

@@ -1,14 +1,18 @@
 import json
 import threading
+from datetime import timedelta
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from django.utils import timezone
 
 from memory import indexing, reindexing, spaces
 from memory.config import Memory
 from memory.embedders.openai import OpenAICompatible
+from memory.lifecycle import upkeep
 from memory.rules.text import terms
+from tests.memory.desk import Desk
 from tests.memory.store import Store
 
 
@@ -79,3 +83,21 @@ def endpoint(configure):
     server.shutdown()
     server.server_close()
     spaces._resting_until.clear()
+
+
+@pytest.fixture
+def desk(store):
+    return Desk(store)
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Moves the application's clock on by some days, and gives every scope its round of lifecycle tasks."""
+
+    def advance(days):
+        clock = timezone.now
+        monkeypatch.setattr(timezone, "now", lambda: clock() + timedelta(days))
+        upkeep.bring_forward()
+        upkeep.drain()
+
+    return advance

@@ -10,7 +10,8 @@ from rich.progress import Progress
 from access.commands import ActionCommand
 from memory import audit, indexing, reindexing, spaces
 from memory.embedders import EmbedderDown
-from memory.models import IndexJob, Scope
+from memory.lifecycle import upkeep
+from memory.models import IndexJob, Scope, Upkeep
 
 
 class Command(ActionCommand):
@@ -20,6 +21,7 @@ class Command(ActionCommand):
         verbs = parser.add_subparsers(dest="verb", required=True)
         verbs.add_parser("reindex", help="move to the embedder that hypha.toml names, while search goes on")
         verbs.add_parser("audit", help="check that no scope's audit log has been altered")
+        verbs.add_parser("upkeep", help="run retention, consolidation and decay in every scope now")
 
     def handle(self, *args: Any, **options: Any) -> None:
         getattr(self, options["verb"])()
@@ -43,6 +45,13 @@ class Command(ActionCommand):
         reindexing.switch_if_whole()
         in_use = spaces.active().id == model.id
         self.stdout.write(f"Search uses {model.name}." if in_use else f"Workers will switch search to {model.name}.")
+
+    def upkeep(self) -> None:
+        upkeep.bring_forward()
+        upkeep.drain()
+        if failed := Upkeep.objects.exclude(error=None).count():
+            raise CommandError(f"Scopes in which a task failed: {failed}. Its error is in the log.")
+        self.stdout.write(f"Scopes looked after: {Upkeep.objects.count()}.")
 
     def audit(self) -> None:
         breaks = [(scope, seq) for scope in Scope.objects.iterator() if (seq := audit.first_break(scope))]

@@ -19,6 +19,8 @@ from memory.rules.vocabulary import MOVES, RelationType, Status
 
 # For the tables that are written a row per term or per record: a checked key would cost a query for each row.
 UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False, "related_name": "+"}
+IS_DERIVED = Q(relations__contains=[{"type": RelationType.DERIVED_FROM.value}])
+IS_REVIVED = Q(status=Status.DORMANT.value, decay_score=0)
 
 
 class Scope(models.Model):
@@ -104,6 +106,8 @@ class ManagedMemory(models.Model):
             models.Index(fields=["scope", "source_id", "position"], name="memory_turn", condition=~Q(source_id=None)),
             models.Index(fields=["scope"], name="memory_invalidated", condition=Q(status="invalidated")),
             models.Index(fields=["deleted_at"], name="memory_to_purge", condition=Q(status="deletion_pending")),
+            models.Index(fields=["scope"], name="memory_to_revive", condition=IS_REVIVED),
+            GinIndex(fields=["relations"], name="memory_derived", opclasses=["jsonb_path_ops"], condition=IS_DERIVED),
         ]
         constraints = [
             models.CheckConstraint(name="memory_status_is_known", condition=Q(status__in=list(map(str, Status)))),
@@ -171,6 +175,7 @@ class AuditEntry(models.Model):
     body = models.TextField(null=True)
 
     class Meta:
+        verbose_name_plural = "audit log"
         constraints = [models.UniqueConstraint(fields=["scope", "seq"], name="audit_seq_is_unique")]
         indexes = [models.Index(fields=["memory", "seq"], name="audit_of_memory")]
         triggers = [
@@ -280,6 +285,7 @@ class IndexJob(models.Model):
     error = models.TextField(null=True)
 
     class Meta:
+        verbose_name = "index dead letter"
         constraints = [models.UniqueConstraint(fields=["memory", "space"], name="one_job_each")]
         indexes = [models.Index(fields=["space", "due_at"], name="job_due")]
 

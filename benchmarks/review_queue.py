@@ -1,0 +1,72 @@
+"""The review queue's page, and a decision on it, as the queue grows. Both go through the web server.
+
+python -m benchmarks.review_queue --sizes 100 10000 100000
+"""
+
+import argparse
+import re
+import statistics
+import time
+
+import httpx
+
+from tests.installation import Installation
+
+QUEUE = "/admin/memory/queueitem/"
+# Vectors play no part in the queue, and making them would keep the cores busy.
+CONFIG = '[memory.embedder]\nprovider = "none"\n'
+BATCH, USERS, ROUNDS = 5000, 500, 41
+
+
+def fill(app, start, end):
+    for first in range(start, end, BATCH):
+        items = [
+            {"scope": {"userId": f"u{n % USERS}"}, "content": f"Keeps order {n} on file", "confidence": n % 97 / 97}
+            for n in range(first, min(end, first + BATCH))
+        ]
+        app.post("/memories/batch", json={"items": items}).raise_for_status()
+
+
+def signed_in(hypha):
+    password = hypha.command("person", "add", "rita", "--role=reviewer")
+    browser = httpx.Client(base_url=hypha.url, trust_env=False)
+    browser.get("/sign-in")
+    form = {"username": "rita", "password": password, "csrfmiddlewaretoken": browser.cookies["csrftoken"]}
+    browser.post("/sign-in", data=form)
+    browser.headers["X-CSRFToken"] = browser.cookies["csrftoken"]
+    return browser
+
+
+def timed(seconds, request, **options):
+    started = time.perf_counter()
+    page = request(QUEUE, **options).raise_for_status().text
+    seconds.append(time.perf_counter() - started)
+    return page
+
+
+def measure(browser):
+    """Median milliseconds for the whole page, for verifying its first item, and for undoing that."""
+    pages, decisions, undos = [], [], []
+    for _ in range(ROUNDS):
+        page, part = timed(pages, browser.get), {"HX-Target": "review"}
+        verify = {"do": "verify", "target": re.search(r'name="target" value="(.+?)"', page)[1]}
+        page = timed(decisions, browser.post, data=verify, headers=part)
+        undo = {"do": "undo", "subject": re.search(r'name="subject" value="(.+?)"', page)[1]}
+        timed(undos, browser.post, data=undo, headers=part)
+    return [statistics.median(seconds) * 1000 for seconds in (pages, decisions, undos)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 10_000, 100_000])
+    sizes = sorted(parser.parse_args().sizes)
+    with Installation({"hypha.toml": CONFIG}) as hypha:
+        app, browser = hypha.client("app"), signed_in(hypha)
+        print("| Items | Page, ms | Decision, ms | Undo, ms |\n|---|---|---|---|")
+        for start, size in zip([0, *sizes], sizes, strict=False):
+            fill(app, start, size)
+            print(f"| {size:,} | " + " | ".join(f"{each:.1f}" for each in measure(browser)) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from memory.admin import page, tables
+
+__all__ = ["page", "tables"]

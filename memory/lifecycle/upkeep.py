@@ -1,0 +1,134 @@
+"""Takes each scope through its lifecycle tasks in turn: leases, bounded retries and dead letters."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
+
+from access.principals import Principal, Right
+from hypha_infra import broker, database
+from memory import changes, entitlement, ledger
+from memory.ledger import Ledger
+from memory.lifecycle import consolidation, decay, retention
+from memory.models import Scope, Upkeep
+
+# Every task can be repeated, so a lease that ends too soon costs only time.
+LEASE = timedelta(minutes=10)
+# The waits between them double from two minutes.
+MAX_ATTEMPTS = 5
+
+_ENROL = """
+    INSERT INTO memory_upkeep (scope_id, due_at)
+    SELECT id, now() + %s FROM memory_scope s WHERE NOT EXISTS (SELECT FROM memory_upkeep WHERE scope_id = s.id)
+        ON CONFLICT DO NOTHING
+"""
+
+log = logging.getLogger(__name__)
+
+
+def enrol() -> None:
+    """New scopes join here rather than when they are made, which would slow every first write."""
+    database.rows(_ENROL, [_interval()])
+
+
+def wake_if_due() -> None:
+    if Upkeep.objects.filter(due_at__lte=Now()).exists():
+        broker.wake("memory.upkeep")
+
+
+def bring_forward() -> None:
+    """Make every scope due, but for dead letters."""
+    enrol()
+    Upkeep.objects.exclude(due_at=None).update(due_at=Now())
+
+
+def drain(seconds: float = float("inf")) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and (job := _claim()):
+        _attempt(job)
+
+
+def dead_letters(principal: Principal, scope_hashes: Sequence[str] | None = None) -> QuerySet[Upkeep]:
+    principal.require(Right.READ_INDEX)
+    dead = Upkeep.objects.filter(entitlement.overseen(principal), due_at=None).select_related("scope")
+    return dead if scope_hashes is None else dead.filter(scope__hash__in=scope_hashes)
+
+
+def retry(principal: Principal, scope_hashes: Sequence[str] | None = None) -> int:
+    principal.require(Right.OPERATE)
+    count = dead_letters(principal, scope_hashes).update(attempts=0, due_at=Now())
+    wake_if_due()
+    return count
+
+
+def discard(principal: Principal, scope_hashes: Sequence[str] | None = None) -> int:
+    """This round is given up. The scope has its next one as usual, so retention never stops for good."""
+    principal.require(Right.OPERATE)
+    return _rest(dead_letters(principal, scope_hashes))
+
+
+@transaction.atomic
+def _claim() -> Upkeep | None:
+    """An attempt counts from its claim, so a scope that kills its worker also ends as a dead letter."""
+    due = Upkeep.objects.filter(due_at__lte=Now()).order_by("due_at").select_related("scope")
+    if job := due.select_for_update(skip_locked=True, of=["self"]).first():
+        job.attempts += 1
+        _row(job).update(attempts=F("attempts") + 1, due_at=Now() + LEASE)
+    return job
+
+
+def _attempt(job: Upkeep) -> None:
+    errors = ["Its worker stopped before it was done."] if job.attempts > MAX_ATTEMPTS else _errors_of(job.scope)
+    if not errors:
+        _rest(_row(job))
+        return
+    due_at = Now() + timedelta(minutes=2**job.attempts) if job.attempts < MAX_ATTEMPTS else None
+    _row(job).update(error=" ".join(errors), due_at=due_at)
+
+
+def _errors_of(scope: Scope) -> list[str]:
+    """One task's failure does not keep the others from running."""
+    errors = []
+    for name, task in _TASKS.items():
+        try:
+            while task(scope):
+                pass
+        except Exception as error:
+            log.exception("%s failed in the scope %s.", name, scope.hash)
+            # Its message may quote a record.
+            errors.append(f"{name} failed with {type(error).__name__}; the worker's log has the details.")
+    return errors
+
+
+def _locked(operation: str, task: Callable[[Ledger, Scope], bool]) -> Callable[[Scope], bool]:
+    def run(scope: Scope) -> bool:
+        with ledger.opened(decay.keeper_of(scope), operation, [ledger.address_of(scope)]) as book:
+            return task(book, scope)
+
+    return run
+
+
+def _rest(jobs: QuerySet[Upkeep]) -> int:
+    return jobs.update(attempts=0, error=None, due_at=Now() + _interval())
+
+
+def _row(job: Upkeep) -> QuerySet[Upkeep]:
+    return Upkeep.objects.filter(scope=job.scope)
+
+
+def _interval() -> timedelta:
+    return timedelta(hours=settings.HYPHA.memory.lifecycle.interval_hours)
+
+
+# Each says whether it has more to do.
+_TASKS: dict[str, Callable[[Scope], bool | None]] = {
+    "Retention": _locked("expire", retention.expire),
+    "Purging": lambda scope: changes.purge(decay.keeper_of(scope), scope),
+    "Consolidation": consolidation.consolidate,
+    "Decay": _locked("decay", decay.fade),
+}

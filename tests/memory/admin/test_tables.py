@@ -1,0 +1,46 @@
+import pytest
+
+from memory.models import IndexJob, Tombstone
+from tests.memory.desk import Desk
+
+
+@pytest.mark.parametrize("table", ["managedmemory", "conflict", "tombstone", "auditentry"])
+def test_a_table_lists_its_tenants_rows_and_has_no_form(store, desk, table):
+    store.invalidate(store.add("Owns a bakery"))
+    store.review(store.add("Ships to Lyon", canonicalKey="city"), "verify")
+    store.add("Ships to Metz", canonicalKey="city")
+    path = f"/admin/memory/{table}/"
+    rows = desk.open(path, q="ana").context["cl"].result_list
+    assert rows
+    assert not Desk(store, "sam", tenant="other").open(path).context["cl"].result_list
+    assert Desk(store, "olga", ["operator"]).client.get(path).status_code == 403
+    for form in ("add/", f"{rows[0].pk}/change/", f"{rows[0].pk}/delete/"):
+        assert desk.client.post(path + form).status_code == 404
+
+
+def test_tombstones_are_lifted_in_bulk_and_put_back_by_one_undo(store, desk):
+    for record in [store.add("Owns a bakery"), store.add("Has a dog")]:
+        store.invalidate(record)
+    chosen = list(Tombstone.objects.values_list("id", flat=True))
+    desk.client.post("/admin/memory/tombstone/", {"action": "lift", "_selected_action": chosen})
+    assert not Tombstone.objects.exists()
+    desk.undo()
+    assert [store.post(value).status_code for value in ("Owns a bakery", "Has a dog")] == [409, 409]
+
+
+def test_a_legal_hold_is_placed_and_released_from_the_list(store, desk):
+    record = store.add("Signed the contract")
+    for action, held in (("place_legal_hold", True), ("release_legal_hold", False)):
+        desk.client.post("/admin/memory/managedmemory/", {"action": action, "_selected_action": [record]})
+        assert store.get(record)["legalHold"] is held
+
+
+def test_an_operator_retries_a_dead_letter_and_a_reviewer_only_sees_it(store, desk):
+    store.add("Has a dog", index=False)
+    IndexJob.objects.update(due_at=None, error="The embedder was down.")
+    path, ask = "/admin/memory/indexjob/", {"action": "retry", "_selected_action": [IndexJob.objects.get().id]}
+    assert "The embedder was down." in desk.open(path).text
+    desk.client.post(path, ask)
+    assert store.backlog() == (0, 1)
+    Desk(store, "olga", ["operator"]).client.post(path, ask)
+    assert store.backlog() == (1, 0)
