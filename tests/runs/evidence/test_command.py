@@ -1,6 +1,7 @@
 import json
 import shutil
 from io import StringIO
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -113,3 +114,10 @@ def test_what_if_takes_a_folder_or_a_published_version(world, tmp_path):
         "Of 1 calls in 1 runs, support 2 would newly allow 0, deny 0 and hold 1.",
     ]
     assert json.loads(pack("what-if", "support@1", "--json")[0])["changes"] == []
+
+
+def test_the_manual_s_case_passes(tmp_path):
+    manual = (Path(__file__).parents[3] / "docs" / "evaluation.md").read_text()
+    folder = copy_of("sample-support", tmp_path)
+    (folder / "cases" / "manual.yaml").write_text(manual.split("```yaml")[1].split("```")[0])
+    assert pack("test", folder, "-k", "is not paid when rejected")[0].endswith("2 of 2 cases passed.\n")

@@ -4,6 +4,8 @@ import pytest
 
 from runs.evidence.standins import MARKER
 from runs.models import Run, Session
+from tests.hypha_site.userdata.test_erasure import erase, tables_with
+from tests.runs.remembering import ME, contents, facts, shown_in
 from tests.scripts import ALLOW_ALL, call, say, together
 from tests.shop import DROP
 from tests.world import ok
@@ -153,3 +155,28 @@ def test_real_workers_drive_a_fork(live):
     assert [len(live.shop.calls(run=run["id"])) for run in (source, forked)] == [1, 0]
     assert ok(live.operator.post(f"/runs/{forked['id']}/replay"))["identical"]
     assert ok(live.operator.get(f"/runs/{forked['id']}/chain"))["intact"]
+
+
+def test_a_fork_recalls_as_its_source_would_and_leaves_memory_alone(mind, world):
+    world.publish(version="2", memory={"tools": ["remember"]}, policy=[ALLOW_ALL])
+    mind.add("Parcel is late", {**ME, "sessionId": world.session})
+    mind.extractor.replies.append(facts())
+    source = world.say("My parcel", say("Noted"))
+    world.work()
+    before = mind.everything(), len(mind.extractor.requests)
+    for step in (0, 1):
+        fork(world, source, call("remember", content="Has a parcel", quote="My parcel"), say("Noted"), step=step)
+        world.work()
+        assert contents(shown_in(world.model.requests[-1].prompt.instructions)) == ["Parcel is late"]
+    assert (mind.everything(), len(mind.extractor.requests)) == before
+    assert before[1] == 1
+
+
+def test_erasing_the_user_reaches_their_forks_and_cases(world, api):
+    world.say("Zebra", say("Hello"))
+    forked = fork(world, world.say("Go", say("One")), say("Two"))
+    ok(world.operator.post(f"/runs/{forked['id']}/cases"))
+    assert tables_with("zebra") == {"runs_event", "runs_savedcase"}
+    assert erase(api("owner"), "c_7")["status"] == "completed"
+    assert tables_with("zebra") == set()
+    assert refusal(world, forked)[0] == "SESSION_CLOSED"
