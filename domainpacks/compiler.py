@@ -18,7 +18,7 @@ CHECKS: tuple[Check, ...] = (governance.faults, schemas.faults, tools.faults, wo
 
 def compile_document(document: dict[str, Json], *further: Check) -> PackSpec:
     """Raises PackError. `further` checks are for what only an installation knows."""
-    spec, faults = format.validate(_storable(document))
+    spec, faults = format.validate(PackSpec, _storable(document))
     if spec:
         faults += islice((fault for check in (*CHECKS, *further) for fault in check(spec)), MAX_FAULTS)
     if faults or not spec:

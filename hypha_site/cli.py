@@ -21,6 +21,7 @@ COMMANDS = {
     "memory": Command("Search, add, correct and review memories", "hypha_site.console.memory"),
     "doctor": Command("Check the servers, workers, models and connections", "hypha_site.console.doctor"),
     "mcp": Command("Serve the MCP tools over standard input and output", "hypha_site.console.mcp"),
+    "pack": Command("Write, check, test and publish Domain Packs"),
     "key": Command("Create API keys"),
     "web": Command("Serve the API, pages and sockets, and nothing else"),
     "worker": Command("Drive runs and index memories, and nothing else"),

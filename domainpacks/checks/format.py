@@ -9,7 +9,6 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from domainpacks.faults import MAX_FAULTS, Fault, Location
-from domainpacks.spec import PackSpec
 from hypha_core.faults import cause, nearest
 from hypha_core.jsontext import Json
 
@@ -27,11 +26,7 @@ _CAUSES = {
 }
 
 
-def validate(document: dict[str, Json]) -> tuple[PackSpec | None, list[Fault]]:
-    return validate_as(PackSpec, document)
-
-
-def validate_as(shape: type[P], document: dict[str, Json]) -> tuple[P | None, list[Fault]]:
+def validate(shape: type[P], document: dict[str, Json]) -> tuple[P | None, list[Fault]]:
     """A misspelt key is reported and then read as what it was meant to be, so that the other faults are found too."""
     faults: list[Fault] = []
     while len(faults) < MAX_FAULTS:

@@ -20,7 +20,7 @@ def parse(data: bytes, file: str) -> Case:
     root = parsing.parse(parsing.decode(data, file), file)
     if not isinstance(root.value, dict):
         raise root.refusal("A case is a mapping, with keys such as input, replies and expect.")
-    case, faults = format.validate_as(Case, root.plain())
+    case, faults = format.validate(Case, root.plain())
     if faults or not case:
         raise root.located(faults)
     return case if case.name else case.model_copy(update={"name": Path(file).stem})

@@ -45,11 +45,9 @@ class _Recorder:
                 self.replies.append({**said, "cost": None, **msgspec.to_builtins(event.usage), **took})
             case e.ModelFailed():
                 self.replies.append({**_fault(event), **took})
-            case e.EffectFinished() if event.stand_in != "marker":
+            case e.EffectFinished():
                 outcome = {"result": event.result, "failed": event.failed, "artifact": event.artifact}
                 self.results.append({**_about(before.numbered(event.call)), **outcome, **took})
-            case e.EffectFinished():
-                self.results.append({**_about(before.numbered(event.call)), "result": event.result})
             case e.EffectFailed():
                 self.results.append({**_about(before.numbered(event.call)), **_fault(event), **took})
             case e.RunResumed() if event.crashed or event.restored:
