@@ -29,7 +29,9 @@ class RecordedReply(ScriptedReply):
     cut_off: bool = False
     input_tokens: NonNegativeInt = 0
     output_tokens: NonNegativeInt = 0
-    cost: NonNegativeFloat | None = Field(0, description="US dollars; null if the price is unknown.")
+    cost: NonNegativeFloat | None = Field(
+        0, allow_inf_nan=False, description="US dollars; null if the price is unknown."
+    )
     model: str = ""
     fault: RecordedFault | None = None
     seconds: float = Seconds

@@ -150,6 +150,7 @@ def test_two_runs_are_shown_side_by_side(world):
 
 def test_real_workers_drive_a_fork(live):
     source = live.submit(live.open(live.publish(call("refund", amount=5), say("Done"))))
+    assert source["output"] == "Done", source
     forked = ok(live.operator.post(f"/runs/{source['id']}/forks", params={"wait": 30}, json={}))
     assert forked["output"] == "Done"
     assert [len(live.shop.calls(run=run["id"])) for run in (source, forked)] == [1, 0]
