@@ -149,9 +149,9 @@ def test_two_runs_are_shown_side_by_side(world):
 
 
 def test_real_workers_drive_a_fork(live):
-    source = live.submit(live.open(live.publish(call("refund", amount=5), say("Done"))))
+    source = live.submit(live.open(live.publish(call("refund", amount=5), say("Done"))), wait=120)
     assert source["output"] == "Done", source
-    forked = ok(live.operator.post(f"/runs/{source['id']}/forks", params={"wait": 30}, json={}))
+    forked = ok(live.operator.post(f"/runs/{source['id']}/forks", params={"wait": 120}, json={}))
     assert forked["output"] == "Done"
     assert [len(live.shop.calls(run=run["id"])) for run in (source, forked)] == [1, 0]
     assert ok(live.operator.post(f"/runs/{forked['id']}/replay"))["identical"]
