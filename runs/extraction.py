@@ -28,7 +28,7 @@ from runs.journal import Entry, Journal, projects
 from runs.models import Event, Session
 from runs.transcripts import Said
 
-MAX_PASSAGES = 500
+MAX_PASSAGES, MAX_PASSAGES_OF_A_USER = 500, 5
 # A deployment may give this alias a cheaper model than the default.
 MODEL = "extraction"
 
@@ -47,8 +47,8 @@ def extract(principal: Principal, scope: ScopeRef, source_id: str, transcript: I
     if scope.user_id is None:
         raise invalid("scope: facts are extracted into a scope with a userId.")
     passages = transcripts.passages(transcript)
-    if len(passages) > MAX_PASSAGES:
-        raise too_large(f"A transcript may have {MAX_PASSAGES} passages of {transcripts.PASSAGE_CHARS} characters.")
+    if len(passages) > (most := MAX_PASSAGES if principal.user_id is None else MAX_PASSAGES_OF_A_USER):
+        raise too_large(f"A transcript may have {most} passages of {transcripts.PASSAGE_CHARS} characters.")
     _require_published(principal.tenant)
     session = Session.objects.create(tenant=principal.tenant, user_id=scope.user_id, pack=EXTRACTION)
     _submit(principal, session.id, passages, {"scope": scope.named, "sourceId": source_id, "types": MemoryUse().writes})
@@ -98,6 +98,8 @@ def of_session(session_id: UUID) -> UUID:
 def _after_run(journal: Journal, entry: Entry) -> None:
     """Tools' results are left out: whatever is drawn from one is held, and would only fill the review queue."""
     run, use = journal.run, journal.pack.spec.memory or MemoryUse()
+    if Session.objects.filter(id=run.session_id).exclude(forked_from=None).exists():
+        return  # A fork's input is an operator's, and must not be remembered as the user's words.
     events: list[Recorded] = history.recorded(run.id)
     transcript = [said for said in transcripts.of_run(run.id, run.number, events) if said.role != "tool"]
     names = {"tenant": run.tenant, "user_id": entry.state.user_id, "pack": EXTRACTION}

@@ -67,8 +67,11 @@ draining = threading.Event()
 class Lease:
     """A worker's hold on a run, and the bell that its driver sleeps on."""
 
-    def __init__(self, journal: Journal, crashed: bool) -> None:
-        self.journal, self.crashed = journal, crashed
+    journal: Journal
+    crashed: bool
+
+    def __init__(self, fence: int) -> None:
+        self.fence = fence
         self.lost = False
         self.cancel_noticed: str | None = None
         self._bell: SimpleQueue[object] = SimpleQueue()
@@ -115,11 +118,13 @@ def claim(run_id: UUID) -> Iterator[Lease | None]:
     if not found:
         yield None
         return
-    _, _, session_id, number, _, version_id, *_ = found[0]
-    lease = _held[run_id] = Lease(*_open(found[0], history.before(versions.load(version_id), session_id, number)))
+    _, _, session_id, number, _, version_id, fence, *_ = found[0]
+    # Renewed from here on, since folding a long session may itself outlast a lease.
+    lease = _held[run_id] = Lease(fence)
     if _beating.acquire(blocking=False):
         threading.Thread(target=_beat, name="leases", daemon=True).start()
     try:
+        lease.journal, lease.crashed = _open(found[0], history.before(versions.load(version_id), session_id, number))
         yield lease
     finally:
         if _held.get(run_id) is lease:
@@ -164,6 +169,6 @@ def _renew(leases: dict[UUID, Lease]) -> None:
     rows = {run_id: (fence, cancelled_by) for run_id, fence, cancelled_by in database.rows(_RENEW, terms)}
     for run_id, lease in leases.items():
         fence, lease.cancel_noticed = rows.get(run_id, (None, lease.cancel_noticed))
-        lease.lost = fence != lease.journal.fence
+        lease.lost = fence != lease.fence
         if lease.lost or lease.cancel_noticed:
             lease.ring()

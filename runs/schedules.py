@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from access.principals import Principal, Right, Role
-from access.problems import Problem, conflict, invalid
+from access.problems import Problem, conflict, forbidden, invalid
 from domainpacks import versions
 from hypha_core import jsontext
 from runs import entitlement, submitting
@@ -27,6 +27,8 @@ def create(
     principal: Principal, session_id: UUID, input: jsontext.Json, at: datetime | None, cron: str | None, time_zone: str
 ) -> Schedule:
     principal.require(Right.START_RUNS)
+    if principal.user_id:
+        raise forbidden("A credential that is bound to a user may not schedule runs, which would outlast it.")
     session = entitlement.one(entitlement.sessions(principal).select_for_update(no_key=True), session_id)
     if (at is None) == (cron is None):
         raise invalid("Give either `at` or `cron`.")

@@ -24,14 +24,16 @@ def advance(pack: Pack, state: State) -> e.Event | None:
         return e.EffectRefused(call=call.number, code="DENIED", message=denial(pack, state, call.verdict))
     if call := first.get(Stage.REJECTED):
         return e.EffectRefused(call=call.number, code="REJECTED", message=f"The call was not made. {call.rejection}")
-    if call := first.get(Stage.NEW):
-        return _within_limits(pack, state, call) or screen(pack, state, call)
     if (call := first.get(Stage.FAULTED)) and call.fault:
         return recover_call(pack, state, call, call.fault)
+    if call := first.get(Stage.NEW):
+        return _within_limits(pack, state, call) or screen(pack, state, call)
     if state.wake_at:
         return None
     call = next(call for call in state.calls if call.stage is not Stage.DONE)
-    return _request_review(pack, state, call) if call.stage is Stage.NEEDS_REVIEW else _start(pack, call)
+    if call.stage is Stage.NEEDS_REVIEW:
+        return _request_review(pack, state, call)
+    return _within_limits(pack, state, call) or _second_thoughts(pack, state, call) or _start(pack, call)
 
 
 def ask_together(pack: Pack, state: State) -> e.Event | None:
@@ -59,10 +61,18 @@ def denial(pack: Pack, state: State, verdict: Verdict | None) -> str:
 
 
 def _within_limits(pack: Pack, state: State, call: OpenCall) -> e.Event | None:
-    """Undoing and looking up are owed whatever has been spent."""
-    owed = call.purpose in (e.Purpose.COMPENSATION, e.Purpose.RECONCILIATION)
+    """Undoing, looking up and settling a doubt are owed whatever has been spent."""
+    owed = call.in_doubt or call.purpose in (e.Purpose.COMPENSATION, e.Purpose.RECONCILIATION)
     error = None if owed else limits.before_call(pack.limits, state, call.number)
     return error and fail(pack, state, error)
+
+
+def _second_thoughts(pack: Pack, state: State, call: OpenCall) -> e.PolicyChecked | None:
+    """A rule such as "one refund a run" must see the calls that came before this one in the same reply."""
+    verdict = _judge(pack, state, pack.tools[call.call.tool], call) if call.stale else None
+    if verdict is None or verdict.effect is Effect.ALLOW:
+        return None
+    return e.PolicyChecked(call=call.number, effect=verdict.effect, rules=verdict.rules)
 
 
 def _faults(pack: Pack, state: State, tool: Tool, call: OpenCall) -> list[str]:
@@ -92,8 +102,8 @@ def _judge(pack: Pack, state: State, tool: Tool, call: OpenCall) -> Verdict:
     verdict = judge(rules, {**state.facts, "tool": about, "args": call.call.arguments}, reads_only=tool.reads_only)
     if verdict.effect is Effect.ALLOW and state.restored and not tool.reads_only:
         verdict = Verdict(Effect.REVIEW)
-    if verdict.effect is Effect.REVIEW and (met := call.edited_under):
-        # The editor has approved these arguments, unless they now call for somebody else.
+    if verdict.effect is Effect.REVIEW and (met := call.approved_under):
+        # A person has approved these arguments, unless they now call for somebody else.
         demand = _demand(_matched(pack, state, verdict))
         if set(demand.roles) <= set(met.roles) and demand.other_person <= met.other_person:
             return Verdict(Effect.ALLOW, verdict.rules)
@@ -133,7 +143,8 @@ def _overlap(pack: Pack, state: State) -> e.EffectStarted | None:
         return None
     for call in state.calls:
         if call.stage is Stage.ALLOWED and pack.tools[call.call.tool].reads_only:
-            return _start(pack, call)
+            held_up = _within_limits(pack, state, call) or _second_thoughts(pack, state, call)
+            return None if held_up else _start(pack, call)
         if call.stage is not Stage.DONE and (call.stage is not Stage.SENT or call.writes):
             break
     return None

@@ -65,7 +65,9 @@ def _next(pack: Pack, state: State) -> e.Event | None:
     if not state.cancelling:
         return _STEPS.get(state.phase, _go_on)(pack, state)
     return (
-        e.ApprovalClosed(id=state.approvals[0].id, cause="withdrawn") if state.approvals else failing.cancelled(state)
+        e.ApprovalClosed(id=state.approvals[0].id, cause="withdrawn")
+        if state.approvals
+        else failing.cancelled(pack, state)
     )
 
 

@@ -13,11 +13,7 @@ from runs.harness.state import OpenCall, State
 def fail(pack: Pack, state: State, error: e.Error) -> e.Event:
     if state.failing is None and any(pack.tools[call.call.tool].compensate for call in state.committed):
         return e.RunFailing(error=error)
-    error = state.failing or error
-    notes = [error.message, *_doubts(state)]
-    if state.not_undone:
-        notes.append(f"Undoing failed in: {', '.join(state.not_undone)}.")
-    return e.RunFailed(error=e.Error(code=error.code, message=" ".join(notes)))
+    return e.RunFailed(error=_with_what_is_left(pack, state, state.failing or error))
 
 
 def compensate(pack: Pack, state: State, error: e.Error) -> e.Event:
@@ -31,7 +27,9 @@ def compensate(pack: Pack, state: State, error: e.Error) -> e.Event:
     return fail(pack, state, error)
 
 
-def cancelled(state: State) -> e.RunCancelled:
+def cancelled(pack: Pack, state: State) -> e.RunCancelled:
+    if state.failing:
+        return e.RunCancelled(error=_with_what_is_left(pack, state, state.failing))
     doubts = _doubts(state)
     return e.RunCancelled(error=e.Error(code="OUTCOME_UNKNOWN", message=doubts[0]) if doubts else None)
 
@@ -48,6 +46,15 @@ def arguments_of(planned: ToolCall, facts: Mapping[str, Json], default: Json) ->
         return {name: evaluate(source, facts) for name, source in planned.arguments.items()}
     except ExpressionError as error:
         return str(error)
+
+
+def _with_what_is_left(pack: Pack, state: State, error: e.Error) -> e.Error:
+    """The error, and every write that a person must now look after."""
+    begun = [call.call.tool for call in state.calls if call.purpose is e.Purpose.COMPENSATION and call.outcome is None]
+    owed = [undo.tool for call in state.committed if (undo := pack.tools[call.call.tool].compensate)]
+    left = [*state.not_undone, *begun, *owed]
+    notes = [error.message, *_doubts(state), *([f"Undoing failed in: {', '.join(left)}."] if left else [])]
+    return e.Error(code=error.code, message=" ".join(notes))
 
 
 def _doubts(state: State) -> list[str]:

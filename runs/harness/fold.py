@@ -68,7 +68,7 @@ def _resumed(state: State, event: e.RunResumed) -> State:
         state = _lose_what_was_in_flight(state)
     if event.restored:
         for call in state.at_stage(Stage.ALLOWED):
-            state = ledger.change(state, call.number, stage=Stage.NEW)
+            state = ledger.change(state, call.number, stage=Stage.NEW, approved_under=None)
         return replace(state, restored=True, alarm="It was restored from a backup, and may have gone on since.")
     if state.crashes >= CRASHES_BEFORE_QUARANTINE:
         return replace(state, alarm=f"Its worker stopped {state.crashes} times in a row while driving it.")
@@ -166,8 +166,8 @@ _STAGE_AFTER = {Effect.ALLOW: Stage.ALLOWED, Effect.REVIEW: Stage.NEEDS_REVIEW, 
 
 @_folds
 def _policy_checked(state: State, event: e.PolicyChecked) -> State:
-    verdict = Verdict(event.effect, event.rules)
-    return ledger.change(replace(state, repairs=0), event.call, stage=_STAGE_AFTER[event.effect], verdict=verdict)
+    verdict, stage = Verdict(event.effect, event.rules), _STAGE_AFTER[event.effect]
+    return ledger.change(replace(state, repairs=0), event.call, stage=stage, verdict=verdict, stale=False)
 
 
 @_folds
@@ -244,10 +244,13 @@ def _approval_decided(state: State, event: e.ApprovalDecided) -> State:
     if approval.kind is e.ApprovalKind.UNKNOWN_OUTCOME:
         result = "A person confirmed that it took effect." if event.result is None else event.result
         return _settle(state, approval.call, Outcome(result=result) if event.decision == "happened" else None)
-    if event.arguments is None:
+    if approval.kind is e.ApprovalKind.RETRY:
         return ledger.change(state, approval.call, stage=Stage.ALLOWED, attempts=0)
+    state = ledger.change(state, approval.call, stage=Stage.ALLOWED, approved_under=approval.demand)
+    if event.arguments is None:
+        return state
     edited = replace(state.numbered(approval.call).call, arguments=event.arguments)
-    return ledger.change(state, approval.call, stage=Stage.NEW, call=edited, edited_under=approval.demand)
+    return ledger.change(state, approval.call, stage=Stage.NEW, call=edited, edited=True)
 
 
 @_folds
@@ -335,7 +338,8 @@ def _end_work(state: State, result: object) -> State:
 @_folds
 def _run_failing(state: State, event: e.RunFailing) -> State:
     state = ledger.close_all(state, "The run failed before this call was made.")
-    return replace(state, failing=event.error, given_up=None, wake_at=None, model_fault=None, workflow=_halted(state))
+    dropped = dict.fromkeys(("answer", "given_up", "wake_at", "model_fault"))
+    return replace(state, failing=event.error, workflow=_halted(state), **dropped)
 
 
 def _halted(state: State) -> Position:

@@ -12,6 +12,7 @@ from runs.harness.messages import Message
 from runs.harness.state import OpenCall, Outcome, Stage, State
 
 REMEMBERED_CALLS = 64
+_UNSENT = (Stage.ALLOWED, Stage.NEEDS_REVIEW, Stage.ASKED)
 IN_DOUBT = "It was sent, and may or may not have taken effect."
 
 
@@ -44,7 +45,11 @@ def close_all(state: State, reason: str) -> State:
 
 def _record(state: State, call: OpenCall, outcome: Outcome) -> State:
     if not outcome.failed:
-        state = replace(state, results={**state.results, call.call.tool: outcome.result})
+        # A call that has been sent once is past judging.
+        calls = tuple(
+            replace(each, stale=True) if each.stage in _UNSENT and not each.fault else each for each in state.calls
+        )
+        state = replace(state, calls=calls, results={**state.results, call.call.tool: outcome.result})
         if call.writes and call.purpose is not Purpose.COMPENSATION:
             state = replace(state, committed=(*state.committed, replace(call, outcome=outcome)))
     match call.purpose:
@@ -77,7 +82,7 @@ def _is_models(call: OpenCall) -> bool:
 
 def _message(state: State, call: OpenCall, outcome: Outcome) -> Message:
     text = as_text(outcome.result)
-    if call.edited_under:
+    if call.edited:
         text = f"[A person changed the arguments to {dumps(call.call.arguments)}]\n{text}"
     ids = (call_id(state, call.number),)
     return Message(role="tool", text=text, call_ids=ids, tool=call.call.tool, failed=outcome.failed)

@@ -30,10 +30,17 @@ class Remedy(Enum):
 class Trouble(NamedTuple):
     kind: FaultKind
     retries_spent: bool
-    # A write that may have happened, and that the tool would not recognise if it came again.
-    unrepeatable: bool = False
+    # A write that may have happened.
+    in_doubt: bool = False
+    idempotent: bool = False
     can_look_up: bool = False
     has_fallback: bool = False
+
+    @property
+    def unrepeatable(self) -> bool:
+        """Sending it again cannot end the doubt. Nor may the model be told no: it would call under a new key."""
+        hopeless = self.retries_spent or self.kind in (*_FINAL, FaultKind.CONFIGURATION)
+        return self.in_doubt and (hopeless or not self.idempotent)
 
 
 _FINAL = (FaultKind.REFUSED, FaultKind.OVERFLOW)
@@ -73,8 +80,8 @@ def recover_call(pack: Pack, state: State, call: OpenCall, fault: Fault) -> e.Ev
     tool, spent = pack.tools[call.call.tool], call.attempts > pack.limits.retries
     if settled := _settled_by_look_up(pack, state, call, may_resend=not spent):
         return settled
-    unrepeatable = call.in_doubt and not tool.idempotent
-    match remedy(Trouble(fault.kind, spent, unrepeatable, bool(tool.reconcile) and call.look_up is None)):
+    can_look_up = bool(tool.reconcile) and call.look_up is None
+    match remedy(Trouble(fault.kind, spent, call.in_doubt, tool.idempotent, can_look_up)):
         case Remedy.RECONCILE if plan := tool.reconcile:
             return e.CallPlanned(
                 purpose=e.Purpose.RECONCILIATION,

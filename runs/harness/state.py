@@ -40,8 +40,11 @@ class OpenCall(Value, frozen=True, kw_only=True):
     stage: Stage = Stage.NEW
     cut_off: bool = False
     verdict: Verdict | None = None
-    # What the person who edited the arguments was known to satisfy.
-    edited_under: Demand | None = None
+    # Another call has given a result since the verdict, and rules may read results.
+    stale: bool = False
+    # What the person who approved it was known to satisfy.
+    approved_under: Demand | None = None
+    edited: bool = False
     rejection: str = ""
     writes: bool = False
     attempts: int = 0

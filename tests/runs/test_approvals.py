@@ -168,3 +168,18 @@ def test_a_tool_that_is_switched_on_again_runs(world, shop):
     assert shop.calls() == [("lookup", {"on": True})]
     misspelt = world.operator.post("/tool-switches", {"pack": "support", "tool": "lokup", "on": False})
     assert "Did you mean 'lookup'?" in misspelt.json()["detail"]
+
+
+def test_a_rule_on_results_sees_the_earlier_calls_of_the_same_reply(world, shop):
+    world.publish(policy=[{"when": 'tool.name == "refund" && !("refund" in results)', "effect": "allow"}])
+    run = world.say("Refund", together(call("refund", amount=1), call("refund", amount=2)), say("Done"))
+    assert (shop.calls("refund"), run["approvals"][0]["arguments"]) == ([{"amount": 1}], {"amount": 2})
+    assert world.answer(run, "approve")["status"] == "completed"
+
+
+def test_an_approved_call_is_still_denied_by_what_has_happened_since(world, shop):
+    world.publish(policy=[{"when": '"refund" in results', "effect": "deny"}])
+    run = world.say("Refund", together(call("refund", amount=1), call("refund", amount=2)), say("Done"))
+    for approval in run["approvals"]:
+        ok(world.decide(approval, "approve"))
+    assert (world.settle(run)["status"], shop.calls("refund")) == ("completed", [{"amount": 1}])

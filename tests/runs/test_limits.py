@@ -1,11 +1,12 @@
 import itertools
+import time
 from concurrent.futures import Future
 
 import pytest
 
 from runs.adapters.base import Failure
 from runs.harness.messages import FaultKind, Reply
-from tests.scripts import call, say
+from tests.scripts import call, say, together
 
 
 @pytest.mark.parametrize(
@@ -60,3 +61,10 @@ def test_a_pack_sets_how_many_unusable_replies_go_back(world):
     world.publish(limits={"repairs": 1})
     assert world.say("Hi", say(""), call("lookup"), say(""), say("Done"))["status"] == "completed"
     assert world.say("Hi", say(""), say(""))["error"]["code"] == "UNUSABLE_REPLIES"
+
+
+def test_time_that_runs_out_stops_the_later_calls_of_a_reply(world, shop):
+    world.publish(limits={"time": 1})
+    shop.answer("refund", lambda _: time.sleep(1))
+    run = world.say("Hi", together(call("refund", amount=1), call("refund", amount=2)))
+    assert (run["error"]["code"], shop.calls("refund")) == ("TIME_LIMIT", [{"amount": 1}])

@@ -149,7 +149,9 @@ def test_an_answer_traces_to_its_source_and_reviewer_and_a_memory_to_its_runs(mi
     assert used["source"] == source
     assert traced["retrievalIds"] == [world.events(answered, "context.built")[0]["recall"]["retrieval"]]
     assert ok(mind.reviewer.get(f"/runs/{told['id']}/memories"))["written"] == [used]
+    assert len(ok(world.app.get(f"/runs/{answered['id']}/memories"))["used"]) == 1
     mind.invalidate(record["id"])
+    assert ok(world.app.get(f"/runs/{answered['id']}/memories"))["used"] == []
     assert [run["id"] for run in ok(mind.reviewer.get(f"/memories/{record['id']}/runs"))["results"]] == [answered["id"]]
     assert mind.reviewer.get(f"/runs/{unrelated['id']}").status_code == 404
 

@@ -136,3 +136,26 @@ def test_undoing_passes_policy_and_what_was_not_undone_is_named(world, shop):
     run = world.answer(world.answer(world.say("Hi", *replies), "approve"), "reject")
     assert shop.calls("release") == [{"hold": 2, "seat": "b"}]
     assert run["error"]["message"].endswith("Undoing failed in: release.")
+
+
+def test_cancelling_halfway_through_undoing_names_the_failure_and_what_is_left(world, shop):
+    replies = undoable(world, policy=[{"when": 'tool.name == "reserve"', "effect": "allow"}], limits={"steps": 2})
+    run = world.app.post(f"/runs/{world.say('Hi', *replies)['id']}/cancel").json()
+    assert (run["status"], run["error"]["code"]) == ("cancelled", "STEP_LIMIT")
+    assert run["error"]["message"].endswith("Undoing failed in: release, release.")
+
+
+def test_a_workflow_that_fails_on_leaving_an_agent_s_state_still_undoes(world, shop):
+    edges = [{"to": "done", "when": "false"}, {"to": "work"}]
+    states = {"work": {"agent": {"goal": "Go."}, "next": edges}, "done": {"end": {}}}
+    first, _ = undoable(world, policy=[ALLOW_ALL], workflow={"start": "work", "moves": 1, "states": states})
+    assert world.say("Hi", first, say("One"), say("Two"))["error"]["code"] == "MOVE_LIMIT"
+    assert shop.calls("release") == [{"hold": 1, "seat": "a"}]
+
+
+@pytest.mark.parametrize("again", [DROP, Status(401)])
+def test_an_idempotent_write_that_stays_in_doubt_goes_to_a_person_and_never_back_to_the_model(world, shop, again):
+    world.publish(tools=[refund(idempotent=True)], limits={"retries": 1}, agent={"unattended": True})
+    shop.answer("refund", DROP, again)
+    (approval,) = world.say("Hi", call("refund", amount=5))["approvals"]
+    assert (approval["kind"], approval["expiresAt"], len(world.model.requests)) == ("unknown_outcome", None, 1)

@@ -63,3 +63,12 @@ def test_an_hour_that_comes_twice_fires_once():
 )
 def test_a_bad_schedule_names_the_cause(world, fields, cause):
     assert cause in schedule(world, **fields).json()["detail"]
+
+
+def test_an_end_user_cannot_schedule(world, api):
+    world.publish()
+    body = {"sessionId": world.session, "input": "Report", "cron": "* * * * *"}
+    assert [client.post("/schedules", body).status_code for client in (api("user", user_id="c_7"), world.app)] == [
+        403,
+        201,
+    ]
