@@ -7,6 +7,8 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
+import uvloop
+
 T = TypeVar("T")
 
 _lock = threading.Lock()
@@ -16,7 +18,7 @@ _loops: list[asyncio.AbstractEventLoop] = []
 def loop() -> asyncio.AbstractEventLoop:
     with _lock:
         if not _loops:
-            _loops.append(asyncio.new_event_loop())
+            _loops.append(uvloop.new_event_loop())
             threading.Thread(target=_loops[0].run_forever, name="background", daemon=True).start()
         return _loops[0]
 

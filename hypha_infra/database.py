@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 T = TypeVar("T")
 
@@ -35,6 +35,9 @@ async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
     def run() -> T:
         try:
             return work(*arguments)
+        except OperationalError:
+            start_afresh()
+            raise
         finally:
             release()
 

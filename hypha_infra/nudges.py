@@ -1,11 +1,15 @@
-"""Wakes listeners in other processes. A message may be lost, so whoever listens also looks on a slow timer."""
+"""Wakes listeners in other processes. A message may be lost, so whoever listens also looks on a slow timer.
+
+Publishing costs more than a step of a run, so a process sends what has gathered as one batch, on one group.
+"""
 
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from channels.layers import get_channel_layer
 from redis import RedisError
@@ -13,82 +17,95 @@ from redis import RedisError
 from hypha_infra import background
 
 Message = dict[str, Any]
-QUIET_SECONDS = 0.01
+Hear = Callable[[Message], None]
+GROUP = "nudges"
+GATHER_SECONDS = 0.008
 
 log = logging.getLogger(__name__)
 _lock = threading.Lock()
-_nudged_again: dict[str, bool] = {}
+_nudged: set[str] = set()
+_gathered: list[tuple[str, Message]] = []
 
 
 def nudge(topic: str) -> None:
-    """Say that there are new rows. The first nudge leaves at once; those that follow closely are merged."""
+    """Say that there are new rows."""
     with _lock:
-        pulsing = topic in _nudged_again
-        _nudged_again[topic] = pulsing
-    if not pulsing:
-        background.start(_pulse(topic))
+        known = topic in _nudged
+        _nudged.add(topic)
+    if not known:
+        tell(topic, {})
 
 
-def tell(topic: str, message: Message) -> None:
+def tell(topic: str, message: Message, *, at_once: bool = False) -> None:
     """Pass on something transient. Messages from one thread arrive in order."""
-    background.start(_publish(topic, message))
+    with _lock:
+        _gathered.append((topic, message))
+        first = len(_gathered) == 1
+    if at_once or first:
+        loop = background.loop()
+        loop.call_soon_threadsafe(loop.call_later, 0 if at_once else GATHER_SECONDS, _flush)
 
 
-async def _pulse(topic: str) -> None:
-    while True:
-        await _publish(topic, {})
-        await asyncio.sleep(QUIET_SECONDS)
-        with _lock:
-            if not _nudged_again.pop(topic):
-                return
-            _nudged_again[topic] = False
+def _flush() -> None:
+    with _lock:
+        batch = _gathered.copy()
+        _gathered.clear()
+        _nudged.clear()
+    if batch:
+        background.start(_publish(batch))
 
 
-async def _publish(topic: str, message: Message) -> None:
+async def _publish(batch: list[tuple[str, Message]]) -> None:
     try:
-        await _layer().group_send(topic, message)
+        await _layer().group_send(GROUP, {"batch": batch})
     except (RedisError, OSError) as error:
-        log.debug("A nudge was lost: %s", error)
+        log.debug("Nudges were lost: %s", error)
+
+
+class _Ear:
+    """An event loop's one subscription. It outlasts Redis going away."""
+
+    def __init__(self) -> None:
+        self.listeners: dict[str, list[Hear]] = {}
+        self.tried = asyncio.Event()
+        self.task = asyncio.create_task(self._listen())
+
+    async def _listen(self) -> None:
+        layer = _layer()
+        while (channel := await self._subscribe(layer)) is None:
+            await asyncio.sleep(1)
+        while True:
+            for topic, message in (await layer.receive(channel))["batch"]:
+                for hear in self.listeners.get(topic, ()):
+                    hear(message)
+
+    async def _subscribe(self, layer: Any) -> str | None:
+        try:
+            channel: str = await layer.new_channel()
+            await layer.group_add(GROUP, channel)
+            return channel
+        except (RedisError, OSError):
+            return None
+        finally:
+            self.tried.set()
+
+
+_ears: WeakKeyDictionary[asyncio.AbstractEventLoop, _Ear] = WeakKeyDictionary()
 
 
 @asynccontextmanager
-async def listening(topic: str, hear: Callable[[Message], None]) -> AsyncIterator[None]:
-    """Call `hear` with each message on the topic; a nudge is the empty message. Outlasts Redis going away."""
-    tried = asyncio.Event()
-    task = asyncio.create_task(_listen(topic, hear, tried))
+async def listening(topic: str, hear: Hear) -> AsyncIterator[None]:
+    """Call `hear` with each message on the topic; a nudge is the empty message."""
+    loop = asyncio.get_running_loop()
+    ear = _ears[loop] = _ears.get(loop) or _Ear()
+    ear.listeners.setdefault(topic, []).append(hear)
     try:
-        await tried.wait()
+        await ear.tried.wait()
         yield
     finally:
-        task.cancel()
-
-
-async def _listen(topic: str, hear: Callable[[Message], None], tried: asyncio.Event) -> None:
-    layer = _layer()
-
-    async def subscribe() -> str:
-        channel: str = await layer.new_channel()
-        await layer.group_add(topic, channel)
-        return channel
-
-    channel = await _insist(subscribe, tried)
-    try:
-        while True:
-            hear(await layer.receive(channel))
-    finally:
-        with suppress(RedisError, OSError):
-            await layer.group_discard(topic, channel)
-
-
-async def _insist(subscribe: Callable[[], Awaitable[str]], tried: asyncio.Event) -> str:
-    while True:
-        try:
-            return await subscribe()
-        except (RedisError, OSError):
-            log.debug("Redis is away; subscribing again shortly.")
-        finally:
-            tried.set()
-        await asyncio.sleep(1)
+        ear.listeners[topic].remove(hear)
+        if not ear.listeners[topic]:
+            del ear.listeners[topic]
 
 
 def _layer() -> Any:

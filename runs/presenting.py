@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from django.db.models import F, OuterRef, QuerySet, Subquery
 
 from access import feeds
 from access.principals import Principal
+from access.problems import not_found
 from access.wire import Wire
 from hypha_core.jsontext import Json
 from hypha_infra import database
@@ -74,6 +76,11 @@ class UsageView(Wire):
     seconds: float
 
 
+_AS_STORED = ("id", "session_id", "pack", "status", "workflow_state", "seq", "created_at", "ended_at")
+_SHOWN = (*_AS_STORED, *UsageView.model_fields, "version", "phase", "ending", "error_code")
+_ANY_RUN = UUID(int=1)
+
+
 class RunView(Wire):
     id: UUID
     session_id: UUID
@@ -130,15 +137,24 @@ def run_views(principal: Principal, runs: Sequence[Any]) -> list[RunView]:
 
 
 def show_run(principal: Principal, run_id: UUID) -> RunView:
-    return run_views(principal, [entitlement.one(with_details(entitlement.runs(principal)), run_id)])[0]
+    statement, parameters = _reading_one(principal)
+    found = database.rows(statement, [run_id if each == _ANY_RUN else each for each in parameters])
+    if not found:
+        raise not_found("run")
+    return run_views(principal, [SimpleNamespace(**dict(zip(_SHOWN, found[0], strict=True)))])[0]
+
+
+@lru_cache(maxsize=1024)
+def _reading_one(principal: Principal) -> tuple[str, tuple[Any, ...]]:
+    """The ORM takes ten times longer to write this statement than PostgreSQL takes to answer it."""
+    return with_details(entitlement.runs(principal)).filter(id=_ANY_RUN).values_list(*_SHOWN).query.sql_with_params()
 
 
 def _run_view(principal: Principal, run: Any, approvals: list[ApprovalView]) -> RunView:
     ending = msgspec.json.decode(run.ending) if run.ended_at and run.ending else {}
     told = ending.get("error", {}).get("message") if entitlement.sees_internals(principal) else None
-    same = ("id", "session_id", "pack", "status", "workflow_state", "seq", "created_at", "ended_at")
     return RunView(
-        **{name: getattr(run, name) for name in same},
+        **{name: getattr(run, name) for name in _AS_STORED},
         pack_version=run.version,
         state=run.phase,
         output=ending.get("output"),

@@ -3,35 +3,32 @@
 import asyncio
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 from urllib.parse import parse_qs
+from uuid import UUID
 
 import msgspec
 from cachetools import TTLCache
+from django.db import OperationalError
 
+from access import sockets
 from access.feeds import POLL_SECONDS
-from hypha_infra import asgi, nudges
+from access.principals import Principal
+from access.problems import Problem
+from hypha_infra import asgi, database, nudges
 from runs.harness.lifecycle import Status
 from runs.journal import SETTLED
+from runs.presenting import RunView, show_run
 
 CANCEL_SECONDS = 5
+_BUSY = (Status.QUEUED, Status.RUNNING)
 _WAITS = re.compile(r"/api/v1/(sessions/[^/]+/runs|runs/[^/]+(/cancel|/signals|/transitions|/forks)?)")
 
 
 class _Seen(msgspec.Struct):
-    id: str
+    id: UUID
     status: Status
-
-
-class _Response(NamedTuple):
-    status: int
-    headers: list[tuple[bytes, bytes]]
-    body: bytes
-
-    def busy_run(self) -> str | None:
-        run = msgspec.json.decode(self.body, type=_Seen) if self.status < 300 and self.body else None
-        return run.id if run and run.status in (Status.QUEUED, Status.RUNNING) else None
 
 
 class Settlements:
@@ -72,6 +69,17 @@ class Settlements:
 settlements = Settlements()
 
 
+async def settled(who: Callable[[], Principal], run_id: UUID, until: float) -> RunView:
+    """The run once it has ended or waits for a person, or at `until`. Each look checks the credential again."""
+    settlements.listen()
+    while True:
+        read_at = time.monotonic()
+        run = await database.in_thread(lambda: show_run(who(), run_id))
+        if run.status not in _BUSY or read_at >= until:
+            return run
+        await settlements.wait(str(run_id), read_at, until - read_at)
+
+
 class WaitingForRuns:
     def __init__(self, app: asgi.App) -> None:
         self.app = app
@@ -87,27 +95,27 @@ class WaitingForRuns:
 
     async def _hold(self, scope: asgi.Scope, receive: asgi.Receive, send: asgi.Send, asked: list[str] | None) -> None:
         read_at = time.monotonic()
-        response = first = await self._ask(scope, receive)
+        status, headers, body = await self._ask(scope, receive)
+        run = msgspec.json.decode(body, type=_Seen) if status < 300 and body else None
         # Django has refused the request unless `wait` is a number.
-        until = read_at + (float(asked[-1]) if asked and first.status < 300 else CANCEL_SECONDS)
-        while (run_id := response.busy_run()) and time.monotonic() < until:
-            await settlements.wait(run_id, read_at, until - time.monotonic())
-            read_at = time.monotonic()
-            again = await self._ask(_reading(scope, run_id), asgi.supplying(b"", receive))
-            # The request itself succeeded, so a passing fault in reading again leaves its last answer standing.
-            response = response if again.status >= 429 else again
-        await asgi.respond(send, first.status if response.status < 300 else response.status, *response[1:])
+        if run and run.status in _BUSY and (seconds := float(asked[-1]) if asked else CANCEL_SECONDS):
+            await settlements.wait(str(run.id), read_at, seconds)
+            # The request itself succeeded, so if the run cannot be read again, its answer stands.
+            with suppress(Problem, OperationalError):
+                later = await settled(lambda: sockets.principal_of(_vouched(scope)), run.id, read_at + seconds)
+                body = later.model_dump_json().encode()
+        await asgi.respond(send, status, headers, body)
 
-    async def _ask(self, scope: asgi.Scope, receive: asgi.Receive) -> _Response:
+    async def _ask(self, scope: asgi.Scope, receive: asgi.Receive) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
         messages: list[asgi.Message] = []
 
         async def keep(message: asgi.Message) -> None:
             messages.append(message)
 
         await self.app(scope, receive, keep)
-        return _Response(messages[0]["status"], messages[0]["headers"], b"".join(m["body"] for m in messages[1:]))
+        return messages[0]["status"], messages[0]["headers"], b"".join(message["body"] for message in messages[1:])
 
 
-def _reading(scope: asgi.Scope, run_id: str) -> asgi.Scope:
-    path, headers = f"/api/v1/runs/{run_id}", asgi.with_length(scope["headers"], 0)
-    return {**scope, "method": "GET", "path": path, "raw_path": path.encode(), "query_string": b"", "headers": headers}
+def _vouched(scope: asgi.Scope) -> asgi.Scope:
+    """Django has accepted this request, with its own check of where a cookie came from."""
+    return {**scope, "headers": [*scope["headers"], (b"origin", b"//" + dict(scope["headers"]).get(b"host", b""))]}

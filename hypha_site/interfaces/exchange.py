@@ -17,9 +17,8 @@ from access.problems import Problem, invalid, too_large
 from access.responses import as_problem, problem_response
 from hypha_core import jsontext
 from hypha_infra import asgi, database
-from runs.harness.lifecycle import Status
-from runs.presenting import RunView, show_run
-from runs.waiting import settlements
+from runs import waiting
+from runs.presenting import RunView
 
 # A comment, which keeps proxies and clients from taking a quiet stream for a dead one.
 HEARTBEAT = ":\n\n"
@@ -123,12 +122,4 @@ class Routing:
 
 
 async def settled(exchange: Exchange, run_id: UUID, seconds: float = float("inf")) -> RunView:
-    """The run once it has ended or waits for a person. Each look checks the key again."""
-    settlements.listen()
-    deadline = time.monotonic() + seconds
-    while True:
-        read_at = time.monotonic()
-        run = await database.in_thread(lambda: show_run(exchange.principal(), run_id))
-        if run.status not in (Status.QUEUED, Status.RUNNING) or read_at >= deadline:
-            return run
-        await settlements.wait(str(run_id), read_at, deadline - read_at)
+    return await waiting.settled(exchange.principal, run_id, time.monotonic() + seconds)
