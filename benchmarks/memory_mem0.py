@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
@@ -44,7 +46,7 @@ def measure(store, conversations):
             started = time.perf_counter()
             hits = store.search(question["question"], top_k=10, filters={"user_id": conversation["id"]})["results"]
             searches.append([time.perf_counter() - started, [hit["metadata"]["position"] for hit in hits]])
-    return {"writing": writing, "searches": searches}
+    return {"writing": writing, "searches": searches, "resident": psutil.Process().memory_info().rss}
 
 
 if __name__ == "__main__":

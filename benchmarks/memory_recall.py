@@ -1,8 +1,9 @@
-"""Recall and speed of Hypha through REST, beside Mem0 in process, on one PostgreSQL. One turn is one memory.
+"""Recall and speed of Hypha through REST, beside Mem0 in process and Hindsight over REST, on one PostgreSQL.
 
-    python -m benchmarks.memory_recall conversations.json --peers .peers/bin/python
+    python -m benchmarks.memory_recall conversations.json --peers .peers/bin/python --hindsight .hindsight/bin/python
 
 The file is a list of `{id, turns: [{session, at, speaker, text}], questions: [{question, evidence: [turn numbers]}]}`.
+One turn is one memory.
 """
 
 import argparse
@@ -12,6 +13,9 @@ import subprocess
 import time
 from pathlib import Path
 
+from benchmarks import memory_hindsight
+from benchmarks.rig import new_database
+from hypha_site.embedded.child import family_of
 from tests.installation import Installation, until
 
 BATCH = 200
@@ -46,15 +50,30 @@ def measure_hypha(hypha, conversations):
     until(lambda: time.sleep(0.1) or not app.get("/memory-index").json()["pending"], "indexing", 3600)
     writing = time.perf_counter() - started
     searches = [search(app, each["id"], asked["question"]) for each in conversations for asked in each["questions"]]
-    return {"writing": writing, "searches": searches}
+    servers = {each for name in ("postgres", "valkey") for each in family_of(hypha.child(name).pid)}
+    ours = set(family_of(hypha.up.pid)) - servers
+    return {"writing": writing, "searches": searches, "resident": resident(ours)}
+
+
+def resident(processes):
+    """Bytes, after the import and the searches. A library that several processes share counts in each."""
+    return sum(process.memory_info().rss for process in processes)
 
 
 def measure_mem0(hypha, python, data):
-    with hypha.database() as database:
-        database.execute("CREATE DATABASE mem0")
-    url = hypha.servers()["DATABASE_URL"].rpartition("/")[0] + "/mem0"
-    command = [python, Path(__file__).with_name("memory_mem0.py"), data, url]
+    command = [python, Path(__file__).with_name("memory_mem0.py"), data, new_database(hypha)]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+
+
+def measure_hindsight(hypha, python, conversations):
+    with memory_hindsight.serving(python, new_database(hypha)) as (url, server), memory_hindsight.client(url) as banks:
+        started = time.perf_counter()
+        for each in conversations:
+            memory_hindsight.write(banks, each)
+        writing = time.perf_counter() - started
+        asked = [(each["id"], question["question"]) for each in conversations for question in each["questions"]]
+        searches = [memory_hindsight.search(banks, *each) for each in asked]
+        return {"writing": writing, "searches": searches, "resident": resident(family_of(server.pid))}
 
 
 def summary(measured, conversations):
@@ -68,6 +87,7 @@ def summary(measured, conversations):
         "p50 ms": cuts[9] * 1000,
         "p95 ms": cuts[18] * 1000,
         "indexed/s": sum(len(each["turns"]) for each in conversations) / measured["writing"],
+        "RSS MB": measured["resident"] / 1e6,
     }
 
 
@@ -75,16 +95,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--peers", help="the Python of an environment with benchmarks/memory-peers.txt")
+    parser.add_argument("--hindsight", help="the Python of an environment with benchmarks/memory-hindsight.txt")
     options = parser.parse_args()
     conversations = json.loads(options.data.read_text())
     with Installation() as hypha:
         rows = {"Hypha": summary(measure_hypha(hypha, conversations), conversations)}
         if options.peers:
             rows["Mem0"] = summary(measure_mem0(hypha, options.peers, options.data), conversations)
-            rows["ratio"] = {name: value / rows["Mem0"][name] for name, value in rows["Hypha"].items()}
-    print(" " * 6, *(f"{name:>10}" for name in rows["Hypha"]))
+        if options.hindsight:
+            rows["Hindsight"] = summary(measure_hindsight(hypha, options.hindsight, conversations), conversations)
+    for peer in list(rows)[1:]:
+        rows[f"Hypha/{peer}"] = {name: value / rows[peer][name] for name, value in rows["Hypha"].items()}
+    print(" " * 15, *(f"{name:>10}" for name in rows["Hypha"]))
     for system, figures in rows.items():
-        print(f"{system:<6}", *(f"{value:>10.3f}" for value in figures.values()))
+        print(f"{system:<15}", *(f"{value:>10.3f}" for value in figures.values()))
 
 
 if __name__ == "__main__":
