@@ -73,6 +73,7 @@ class Agent(Part):
     history: bool = Field(True, description="Whether a run starts from its session's earlier turns.")
     unattended: bool = Field(False, description="When retries are spent, give up rather than ask a person.")
     limits: Limits = Limits()
+    cache: Duration | None = Field(None, description="For this long, a user's identical prompt gets the same reply.")
 
 
 class HttpCall(Part):
@@ -98,6 +99,7 @@ class Tool(Part):
     idempotent: bool = Field(False, description="The tool deduplicates by Idempotency-Key.")
     input: Schema = {"type": "object"}
     timeout: Duration = 60
+    cache: Duration | None = Field(None, description="For this long, a user's identical read gets the same result.")
     http: HttpCall | None = None
     redact: list[str] = Field([], description="Dotted paths in the result, masked before the receipt.")
     compensate: ToolCall | None = Field(None, description="Undoes the effect when the run fails later.")

@@ -12,7 +12,7 @@ from hypha_core import jsontext
 from hypha_core.jsontext import Json
 from hypha_core.redaction import mask_path, mask_secrets
 from hypha_infra.deployment import SECRETS
-from runs import artifacts, builtin_tools, flights, reasoning
+from runs import artifacts, builtin_tools, caches, flights, reasoning
 from runs.adapters.base import MAX_RESULT_BYTES, Effect, Failure
 from runs.evidence import standins
 from runs.flights import Flight
@@ -35,8 +35,12 @@ def perform(lease: Lease) -> None:
     if writes and journal.state.dry:
         _stand_in(journal, writes[0])
         return
+    for call in writes:
+        caches.note_write(journal, call)
     if writes or time.monotonic() - journal.conditions.seen_at > FRESH_SECONDS:
         _commit_intent(lease)
+    if not lease.cancelled_by and caches.answer_calls(journal):
+        return
     while not lease.cancelled_by:
         for call in journal.state.at_stage(Stage.SENT):
             if call.number not in flying:
@@ -87,7 +91,9 @@ def _start(journal: Journal, effect: Effect) -> Future[Json]:
 
 def _land(journal: Journal, flying: dict[int, Flight[Json]]) -> None:
     for number in [number for number, flight in flying.items() if flight.over]:
-        journal.record(_receipt(journal, journal.state.numbered(number), flying.pop(number).land()))
+        call = journal.state.numbered(number)
+        receipt = _receipt(journal, call, flying.pop(number).land())
+        caches.keep_result(journal, call, receipt, journal.record(receipt))
 
 
 def _interrupt(lease: Lease, flying: dict[int, Flight[Json]], grace: float) -> None:

@@ -10,7 +10,7 @@ from domainpacks import bundled
 from hypha_core.jsontext import clean, clean_text, dumps
 from hypha_core.tokens import shortened
 from hypha_infra import background, nudges
-from runs import flights, recalling
+from runs import caches, flights, recalling
 from runs.adapters.base import Failure, Model, ModelRequest
 from runs.adapters.scripted import ScriptedModel
 from runs.flights import Flight
@@ -32,7 +32,14 @@ def reason(lease: Lease) -> None:
     lease.commit()
     model, stream = configured_model(journal), _Stream(journal)
     _fit(lease, model.prompt_budget() if model else None)
-    outcome = _ask(lease, model, _prompt(journal), journal.state.steps + 1, stream.show)
+    prompt = _prompt(journal)
+    slot = caches.for_reply(journal, model, prompt)
+    if slot and not lease.cancelled_by and (reply := caches.reply_in(slot)):
+        stream.show(reply.text)
+        stream.end()
+        journal.record(reply)
+        return
+    outcome = _ask(lease, model, prompt, journal.state.steps + 1, stream.show)
     if isinstance(outcome, Fault) and outcome.kind is FaultKind.OVERFLOW and _fit(lease, _half_of_prompt(journal)):
         # The window is smaller than the deployment says, or the estimate was low. The driver will ask again.
         return
@@ -42,7 +49,8 @@ def reason(lease: Lease) -> None:
     elif isinstance(outcome, Fault):
         journal.record(e.ModelFailed(kind=outcome.kind, message=outcome.message, retry_after=outcome.retry_after))
     else:
-        journal.record(replied(outcome))
+        reply = replied(outcome)
+        caches.keep_reply(journal, slot, prompt, reply, journal.record(reply))
 
 
 def configured_model(journal: Journal) -> Model | None:

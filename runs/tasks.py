@@ -4,7 +4,7 @@ from uuid import UUID
 from celery import shared_task, signals
 
 from hypha_infra import broker, chores
-from runs import driver, history, leases, schedules
+from runs import caches, driver, history, leases, schedules
 from runs.journal import DRIVE
 
 
@@ -21,6 +21,7 @@ def wake_overdue_runs() -> None:
 
 
 chores.every(1)(schedules.fire_due)
+chores.every(60)(caches.drop_expired)
 chores.every(60)(history.forget_idle)
 
 

@@ -52,6 +52,8 @@ def _declaration(at: Location, tool: Tool) -> Iterator[Fault]:
         yield Fault((*at, "connection"), f"The connection {builtins.CONNECTION!r} is kept for built-in tools.")
     if tool.input.get("type", "object") != "object":
         yield Fault((*at, "input", "type"), "A tool's arguments are an object, so its schema's type is `object`.")
+    if tool.cache and not tool.reads_only:
+        yield Fault((*at, "cache"), "Only the results of a tool whose sideEffect is `none` or `read` can be reused.")
     for position, path in enumerate(tool.redact):
         if not all(path.split(".")) or re.search(r"^\$\.|\[[\d*]*\]|^\s|\s$", path):
             cause = "This would mask nothing. A path is keys joined by dots, such as cards.number; `*` is any key."

@@ -72,6 +72,7 @@ OF_SESSIONS: dict[str, OfSession] = {
     "runs.Schedule": OfSession("schedules", "session"),
     "runs.Artifact": OfSession("artifacts", "session", show=showing.files),
     "hypha_site.ChatMark": OfSession("chatMarks", "run__session", show=None),
+    "runs.CacheEntry": OfSession("cacheEntries", "run__session", show=None),
     "runs.SavedCase": OfSession("cases", "session"),
 }
 

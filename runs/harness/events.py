@@ -95,8 +95,15 @@ class ModelRequested(Value, frozen=True, kw_only=True):
     model: str
 
 
+class Origin(Value, frozen=True, kw_only=True):
+    """The event that a cache repeated."""
+
+    run: UUID
+    seq: int
+
+
 class ModelReplied(Reply, frozen=True, kw_only=True):
-    pass
+    cached: Origin | None = None
 
 
 class ModelFailed(Fault, frozen=True, kw_only=True):
@@ -141,6 +148,7 @@ class EffectFinished(Value, frozen=True, kw_only=True):
     artifact: str | None = None
     # The call was not made: its result is that of the same call in a recording, or only a marker.
     stand_in: Literal["recorded", "marker"] | None = None
+    cached: Origin | None = None
 
 
 class EffectFailed(Fault, frozen=True, kw_only=True):

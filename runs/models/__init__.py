@@ -1,3 +1,4 @@
+from runs.models.caches import CacheEntry
 from runs.models.cases import SavedCase
 from runs.models.controls import Circuit, Schedule, ToolSwitch
 from runs.models.pins import ToolPin
@@ -6,6 +7,7 @@ from runs.models.records import Approval, Artifact, Event, MemoryLink, Run, Sess
 __all__ = [
     "Approval",
     "Artifact",
+    "CacheEntry",
     "Circuit",
     "Event",
     "MemoryLink",

@@ -72,6 +72,7 @@ SHOWN = {
     "workflows::a_state_s_timeout_fires_whatever_it_waits_for": "WorkflowState.timeout Timeout.after Timeout.to",
     "workflows::a_sleep_ends_by_itself_and_loops_are_bounded": "WorkflowState.sleep Workflow.moves",
     "workflows::a_person_step_may_demand_a_role_and_another_person": "PersonWork.role PersonWork.otherPerson",
+    "caches::the_documented_pack_reuses_replies_and_results_and_says_so": "Agent.cache Tool.cache",
     "memory_recall::a_pack_without_a_memory_section_reads_and_writes_none": "Pack.memory",
     "memory_recall::a_run_reads_its_own_five_scopes_and_a_pack_may_narrow_them": "MemoryUse.scopes",
     "memory_recall::a_pack_bounds_what_is_recalled": "MemoryUse.limit MemoryUse.tokens MemoryUse.verifiedOnly",
