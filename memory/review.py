@@ -10,7 +10,7 @@ from itertools import pairwise
 from uuid import UUID
 
 from access.principals import Principal, Right
-from access.problems import conflict, forbidden, invalid, not_found
+from access.problems import Problem, conflict, forbidden, invalid, not_found
 from memory import (
     changes,
     conflicts,
@@ -148,6 +148,12 @@ def lift_tombstone(reviewer: Principal, tombstone_id: UUID) -> UUID:
             raise not_found("tombstone")
         book.note(memory, Action.TOMBSTONE_LIFTED)
     return memory.id
+
+
+def take_back(reviewer: Principal, decision_id: UUID) -> list[UUID | Problem]:
+    """Undo one of this reviewer's own decisions."""
+    _require_reviewer(reviewer)
+    return undo.reverse(reviewer, decision_id)
 
 
 def _require_reviewer(principal: Principal) -> None:

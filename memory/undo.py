@@ -91,12 +91,12 @@ def latest(reviewer: Principal) -> Decision | None:
     return last and Decision(last.decision, last.operation, _steps_of(reviewer, last.decision).count())
 
 
-def take_back(reviewer: Principal, decision: UUID) -> list[UUID | Problem]:
+def reverse(reviewer: Principal, decision: UUID) -> list[UUID | Problem]:
     """For each step, its conflict or record, or why it stays. Either way it is no longer offered."""
     outcomes: list[UUID | Problem] = []
     for step in _steps_of(reviewer, decision):
         try:
-            outcomes.append(_reverse(reviewer, step))
+            outcomes.append(_reverse_step(reviewer, step))
         except Problem as problem:
             outcomes.append(problem)
             step.delete()
@@ -138,7 +138,7 @@ def _settled(book: Ledger) -> dict[UUID, list[UUID]]:
     return settled
 
 
-def _reverse(reviewer: Principal, step: Step) -> UUID:
+def _reverse_step(reviewer: Principal, step: Step) -> UUID:
     done = Changes.model_validate(step.changes)
     addresses = [ledger.address_of(scope) for scope in Scope.objects.filter(memories__in=done.records)]
     with ledger.opened(reviewer, "undo", addresses) as book:

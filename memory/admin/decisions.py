@@ -94,7 +94,7 @@ def counted(count: int, noun: str) -> str:
 
 def _carry_out(reviewer: Principal, ask: Ask) -> list[UUID | Problem]:
     if ask.subject and ask.do == "undo":
-        return undo.take_back(reviewer, ask.subject)
+        return review.take_back(reviewer, ask.subject)
     if ask.subject and ask.do in _ON_A_SUBJECT:
         return [_ON_A_SUBJECT[ask.do](reviewer, ask, ask.subject)]
     if not ask.target or ask.do not in _ON_A_RECORD:
