@@ -64,6 +64,7 @@ def test_a_fact_is_stated_verified_recalled_contradicted_and_resolved(live, visi
     assert tell("Where do you ship my order?")[1] == [("Ships to Nantes", "verified")]
 
     page.goto(used_by)
+    page.locator("main").get_by_role("link", name="Memory").click()
     expect(page.locator("main")).to_contain_text("Ships to Lyon")
 
 
@@ -123,3 +124,14 @@ def test_a_key_that_is_held_down_or_pressed_early_decides_nothing_unseen(queue):
     queue.keyboard.down("v")
     expect(queue.locator(".reviewing")).to_have_attribute("aria-busy", "false")
     assert len(posts) == 1
+
+
+def test_a_legal_hold_from_the_list_is_undone_in_the_queue(queue):
+    queue.get_by_role("link", name="Memories").click()
+    queue.get_by_role("row", name="Owns a kayak").get_by_role("checkbox").check()
+    queue.locator("select[name=action]").select_option("place_legal_hold")
+    queue.locator("button[name=index]").click()
+    queue.get_by_role("link", name="The queue can undo it.").click()
+    queue.get_by_role("button", name="Undo: flagged 1 memory").click()
+    expect(queue.locator("#item .fact")).to_have_text("Owns a kayak")
+    expect(queue.get_by_role("button", name="Legal hold")).to_have_attribute("aria-pressed", "false")
