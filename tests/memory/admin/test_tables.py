@@ -30,6 +30,7 @@ def test_tombstones_are_lifted_in_bulk_and_put_back_by_one_undo(store, desk):
 
 def test_a_legal_hold_is_placed_and_released_from_the_list(store, desk):
     record = store.add("Signed the contract")
+    assert '<option value="place_legal_hold">' in desk.open("/admin/memory/managedmemory/").text
     for action, held in (("place_legal_hold", True), ("release_legal_hold", False)):
         desk.client.post("/admin/memory/managedmemory/", {"action": action, "_selected_action": [record]})
         assert store.get(record)["legalHold"] is held
