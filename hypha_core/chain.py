@@ -1,8 +1,10 @@
 """A hash chain whose bodies can be erased: a link commits to a salted digest of its body, never to the body."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
-from typing import NamedTuple
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,6 +12,7 @@ GENESIS = bytes(32)
 SALT_BYTES = 16
 
 Envelope = tuple[str | int, ...]
+K = TypeVar("K")
 
 
 class Link(NamedTuple):
@@ -43,3 +46,12 @@ def first_break(links: Iterable[Link], head: bytes) -> int | None:
             return position
         previous = link.hash
     return None if previous == head else position + 1
+
+
+def breaks(heads: Mapping[K, bytes], links: Iterable[tuple[K, Link]]) -> Iterator[tuple[K, int]]:
+    """The first break in each of many chains that has one. The links come chain by chain."""
+    unseen = dict(heads)
+    for key, group in groupby(links, itemgetter(0)):
+        if position := first_break(map(itemgetter(1), group), unseen.pop(key)):
+            yield key, position
+    yield from ((key, 1) for key, head in unseen.items() if head != GENESIS)

@@ -41,6 +41,13 @@ def secret_key() -> str:
     return os.environ.get("HYPHA_SECRET_KEY") or _remembered("secret-key", lambda: secrets.token_urlsafe(48))
 
 
+def keep_secret_key(key: str) -> None:
+    """Replace the key that this home was given."""
+    path = folder("secrets") / "secret-key"
+    path.unlink(missing_ok=True)
+    _write_once(path, key)
+
+
 def database_url() -> str:
     if not (given := _given_url("DATABASE_URL", "postgresql", "postgres")):
         return f"postgresql://hypha:{_address('postgres')}/hypha"

@@ -54,6 +54,7 @@ INSTALLED_APPS = [
     "access",
     "domainpacks",
     "memory",
+    "memory.transfer",
     "runs",
     "hypha_site.userdata",
 ]

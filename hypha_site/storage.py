@@ -63,7 +63,7 @@ def _obstacle() -> str | None:
             executor = MigrationExecutor(link)
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 return "Waiting for `hypha migrate` to bring the database up to this release."
-            _refuse_other_secret_key(link)
+            refuse_other_secret_key(link)
     except OperationalError as error:
         return f"Waiting for the database ({cause_of(error)})."
     return None
@@ -73,7 +73,7 @@ def cause_of(error: OperationalError) -> str:
     return " ".join(str(error).partition("\n")[0].split())
 
 
-def _refuse_other_secret_key(link: BaseDatabaseWrapper) -> None:
+def refuse_other_secret_key(link: BaseDatabaseWrapper) -> None:
     with link.cursor() as cursor:
         cursor.execute(f"SELECT FROM {SecretKeyFingerprint._meta.db_table} WHERE digest <> %s", [_fingerprint()])
         if cursor.rowcount:

@@ -1,8 +1,9 @@
 """The chained log of changes. An envelope names a scope only by its row, so it outlives the erasure of a user."""
 
 import os
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -70,10 +71,17 @@ def erase(entries: QuerySet[AuditEntry]) -> None:
     entries.exclude(body=None).update(salt=None, body=None)
 
 
+def breaks(scopes: Sequence[Scope]) -> Iterator[tuple[int, int]]:
+    """Each scope's id with the seq of its first entry that was altered or is missing, if it has one."""
+    last = {scope.id: scope.seq for scope in scopes}
+    entries = AuditEntry.objects.filter(scope__in=last).order_by("scope_id", "seq").values_list(named=True)
+    rows = cast(Iterator[AuditEntry], entries.iterator())
+    links = ((entry.scope_id, _link(entry)) for entry in rows if entry.seq <= last[entry.scope_id])
+    return chain.breaks({scope.id: bytes(scope.head) for scope in scopes}, links)
+
+
 def first_break(scope: Scope) -> int | None:
-    """The seq of the scope's first entry that was altered or is missing."""
-    entries = AuditEntry.objects.filter(scope=scope, seq__lte=scope.seq).order_by("seq").iterator()
-    return chain.first_break(map(_link, entries), bytes(scope.head))
+    return dict(breaks([scope])).get(scope.id)
 
 
 def _link(entry: AuditEntry) -> chain.Link:

@@ -6,6 +6,7 @@ from access.sockets import FeedConsumer, FeedQuery
 from memory import feed
 from memory.api import index, lifecycle, records, review, working
 from memory.shapes import ScopeRef
+from memory.transfer import api as transfer
 
 
 class ScopeFeedQuery(ScopeRef, FeedQuery):
@@ -38,5 +39,6 @@ api: list[Any] = [
     path("memory-lifecycle/discard", lifecycle.Discard.as_view()),
     path("working-memory", working.Values.as_view()),
     path("working-memory/<path:key>", working.ValueAtKey.as_view()),
+    *transfer.routes,
 ]
 sockets: list[Any] = [path("memories", FeedConsumer.as_asgi(source=feed.changes, query=ScopeFeedQuery))]

@@ -32,11 +32,16 @@ def write_batch(
     targets = _readable_targets(principal, drafts)
     paired = zip(drafts, proposals or [None] * len(drafts), strict=True)
     prepared = [or_problem(_prepare, principal, draft, proposal, targets) for draft, proposal in paired]
-    ready = [each for each in prepared if isinstance(each, Newcomer)]
+    written = iter(admit_batch(principal, [each for each in prepared if isinstance(each, Newcomer)]))
+    return [each if isinstance(each, Problem) else next(written) for each in prepared]
+
+
+def admit_batch(principal: Principal, ready: Sequence[Newcomer]) -> list[Written | Problem]:
+    """The caller has checked that the principal may write their scopes."""
     resemblance = _resemblance(ready)
     with ledger.opened(principal, "write", [newcomer.address for newcomer in ready]) as book:
         admission = Admission(book, ready, resemblance.findings())
-        return [each if isinstance(each, Problem) else or_problem(admission.admit, each) for each in prepared]
+        return [or_problem(admission.admit, newcomer) for newcomer in ready]
 
 
 def correct(

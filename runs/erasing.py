@@ -1,13 +1,15 @@
 """Stops sessions for good and removes their words. Envelopes stay, so that chains still verify."""
 
+from typing import Any
+
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
-from memory.models import ManagedMemory
+from memory.models import ManagedMemory, Snapshot
 from runs import artifacts, steering
 from runs.harness.lifecycle import UNFINISHED
-from runs.models import Event, Run, Session
+from runs.models import Event, MemoryLink, Run, Session
 
 
 def close(sessions: QuerySet[Session]) -> int:
@@ -32,10 +34,16 @@ def at_rest(sessions: QuerySet[Session]) -> QuerySet[Session]:
     return sessions.filter(~Exists(Run.objects.filter(session=OuterRef("id"), status__in=UNFINISHED)))
 
 
-def under_hold() -> QuerySet[Run, dict[str, object]]:
+def under_hold() -> QuerySet[Run, Any]:
     """The ids of the sessions from which a memory under a legal hold was drawn."""
     sources = ManagedMemory.objects.filter(legal_hold=True).exclude(run_id=None).values("run_id")
     return Run.objects.filter(id__in=sources).values("session")
+
+
+def snapshots(rows: QuerySet[Snapshot]) -> int:
+    """A session under a hold keeps those from which its prompts are rebuilt."""
+    cited = MemoryLink.objects.filter(run__session__in=under_hold()).exclude(retrieval_id=None)
+    return rows.exclude(id__in=cited.values("retrieval_id")).delete()[0]
 
 
 def event_bodies(events: QuerySet[Event]) -> int:

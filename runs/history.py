@@ -37,6 +37,7 @@ _OF_SESSION = """
       FROM runs_run r JOIN runs_event e ON e.run_id = r.id
      WHERE r.session_id = %s AND r.number > %s AND r.number < %s ORDER BY r.number, e.seq
 """
+_CLOSED = "SELECT id FROM runs_session WHERE id = ANY(%s::uuid[]) AND closed_at IS NOT NULL"
 _NOTHING = _Past(0, Conversation())
 
 _lock = threading.Lock()
@@ -87,8 +88,13 @@ def keep(session_id: UUID, number: int, conversation: Conversation) -> None:
 
 
 def forget_idle() -> None:
+    """Also those of closed sessions, whose words may have been erased."""
     with _lock:
         _pasts.expire()
+        kept = list(_pasts)
+    for (session_id,) in database.rows(_CLOSED, [kept]) if kept else ():
+        with _lock:
+            _pasts.pop(session_id, None)
 
 
 def _decode(type: str, version: int, phase: str, body: str | None, at: datetime, actor: str) -> Recorded:

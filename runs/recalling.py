@@ -36,6 +36,10 @@ def recall(journal: Journal, use: MemoryUse, query: str) -> Recall:
     query = query.strip()[:MAX_QUERY_CHARS] or "?"
     search = Search(scopes=_scopes(journal, use), query=query, limit=use.limit, filter=wanted)
     found = retrieval.retrieve(reader(journal.run.tenant), search)
+    if Session.objects.filter(id=journal.run.session_id, closed_at__isnull=False).exists():
+        # No fence stops this write, so it may have come after the erasure that closed the session.
+        Snapshot.objects.filter(id=found.id).delete()
+        return Recall(retrieval=found.id, memories=())
     shown = contexts.block(found, use.tokens).memory_ids
     if journal.state.dry:
         # A rehearsal must not make a memory look used.

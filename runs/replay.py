@@ -1,6 +1,6 @@
 """Evidence from events alone: replay, the hash chain, and the exact prompt of a model call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 from uuid import UUID
@@ -63,9 +63,16 @@ def turns(events: list[Recorded]) -> Iterator[list[Recorded]]:
 
 def chain_break(run: Run) -> int | None:
     """The seq of the first event that was altered or removed."""
+    return dict(breaks([run])).get(run.id)
+
+
+def breaks(runs: Sequence[Run]) -> Iterator[tuple[UUID, int]]:
+    """Events that were appended after a run was read are left for the next time."""
     fields = ("seq", "type", "version", "phase", "at", "actor", "previous", "digest", "hash", "salt", "body")
-    rows = Event.objects.filter(run=run, seq__lte=run.seq).order_by("seq").values_list(*fields)
-    return chain.first_break((chain.Link(envelope(run.id, *row[:6]), *row[6:]) for row in rows), bytes(run.head))
+    last = {run.id: run.seq for run in runs}
+    rows = Event.objects.filter(run__in=last).order_by("run_id", "seq").values_list("run_id", *fields).iterator()
+    links = ((row[0], chain.Link(envelope(*row[:7]), *row[7:])) for row in rows if row[1] <= last[row[0]])
+    return chain.breaks({run.id: bytes(run.head) for run in runs}, links)
 
 
 def state_at(run: Run, seq: int) -> State:

@@ -1,7 +1,6 @@
 """Erasure and export over REST."""
 
 from datetime import datetime
-from typing import Literal
 from uuid import UUID
 
 from django.http import StreamingHttpResponse
@@ -10,6 +9,7 @@ from django.urls import path
 from access.principals import Principal, Right
 from access.rest import Endpoint, operation
 from access.wire import Name, Page, PageQuery, Wire
+from hypha_infra.jobs import JobStatus
 from hypha_site.userdata import erasure, export
 from hypha_site.userdata.models import Erasure
 from runs.entitlement import one
@@ -30,7 +30,7 @@ class Kept(Wire):
 
 class Receipt(Wire):
     id: UUID
-    status: Literal["running", "completed"]
+    status: JobStatus
     requested_by: str
     requested_at: datetime
     completed_at: datetime | None
@@ -47,8 +47,7 @@ class ExportQuery(Wire):
 
 
 def receipt(row: Erasure) -> Receipt:
-    status = "completed" if row.completed_at else "running"
-    return Receipt.model_validate(vars(row) | {"status": status}, extra="ignore")
+    return Receipt.model_validate(row, from_attributes=True)
 
 
 def show_receipt(principal: Principal, erasure_id: UUID) -> Receipt:

@@ -1,8 +1,7 @@
-"""Erases a user. Each step commits with its count and can be repeated, so any worker can go on where one stopped."""
+"""Erases a user. Every step can be repeated, and commits with its count."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from datetime import timedelta
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -10,20 +9,17 @@ from uuid import UUID
 from django.apps import apps
 from django.db import transaction
 from django.db.models import QuerySet, UUIDField
-from django.db.models.functions import Now
 
 from access.models import IdempotencyRecord
 from access.principals import Principal, Right
 from access.problems import invalid
-from hypha_infra import broker, database
+from hypha_infra import database
 from hypha_site.userdata.holdings import OF_SESSIONS, OF_USERS, Subject
 from hypha_site.userdata.models import Erasure
 from memory.models import ManagedMemory
 from runs import erasing
 from runs.models import Session
 
-ERASE = "userdata.erase"
-PATIENCE = timedelta(seconds=5)
 SESSIONS_AT_ONCE = 100
 
 # An answer that was stored whole, such as a batch's, is known by the ids in it.
@@ -45,9 +41,9 @@ def request(principal: Principal, user_id: str) -> Erasure:
     principal.require(Right.ADMINISTER)
     if not user_id:
         raise invalid("userId: must not be empty.")
-    made = {"tenant": principal.tenant, "user_id": user_id, "requested_by": principal.actor}
-    erasure = Erasure.objects.create(**made, due_at=Now() + PATIENCE)
-    broker.wake(ERASE, str(erasure.id))
+    with transaction.atomic():
+        erasure = Erasure.objects.create(tenant=principal.tenant, user_id=user_id, requested_by=principal.actor)
+        erasure.wake()
     return erasure
 
 
@@ -56,25 +52,13 @@ def visible(principal: Principal) -> QuerySet[Erasure]:
     return Erasure.objects.filter(tenant=principal.tenant)
 
 
-def wake_stalled() -> None:
-    with transaction.atomic():
-        for erasure in Erasure.objects.filter(due_at__lte=Now()).select_for_update(skip_locked=True):
-            Erasure.objects.filter(id=erasure.id).update(due_at=Now() + PATIENCE)
-            broker.wake(ERASE, str(erasure.id))
-
-
 def carry_out(erasure_id: UUID) -> None:
     """Whatever was in flight may add more, so this goes round until a whole round finds nothing."""
-    unfinished = Erasure.objects.filter(id=erasure_id, completed_at=None)
-    for subject in map(Subject._make, unfinished.values_list("tenant", "user_id")):
-        try:
-            while sum(_exhaust(unfinished, step) for step in _steps(subject)):
-                pass
-        except Exception as error:
-            database.release()
-            unfinished.update(error=type(error).__name__)
-            raise
-        unfinished.update(user_id=None, completed_at=Now(), due_at=None, error=None, kept=_kept(subject))
+    for erasure in Erasure.objects.filter(id=erasure_id, completed_at=None):
+        subject = Subject(erasure.tenant, erasure.user_id)
+        while sum(_exhaust(erasure, step) for step in _steps(subject)):
+            pass
+        erasure.complete(user_id=None, kept=_kept(subject))
 
 
 def empty_sessions(ids: list[UUID]) -> Counter[str]:
@@ -91,15 +75,13 @@ def rows_of(label: str) -> QuerySet[Any]:
     return rows
 
 
-def _exhaust(unfinished: QuerySet[Erasure], step: Step) -> int:
-    """The lock makes two workers take turns, and keeps the slower one from erasing what came after the receipt."""
+def _exhaust(erasure: Erasure, step: Step) -> int:
     total = 0
     while True:
-        with transaction.atomic():
-            erasure = unfinished.select_for_update().first()
-            if erasure is None or not (erased := +Counter(step())):
+        with erasure.step() as current:
+            if current is None or not (erased := +Counter(step())):
                 return total
-            unfinished.update(erased=Counter(erasure.erased) + erased, due_at=Now() + PATIENCE)
+            erasure.advance(erased=Counter(current.erased) + erased)
         total += erased.total()
 
 
@@ -120,7 +102,7 @@ def _erase_rows(subject: Subject, label: str) -> Mapping[str, int]:
 def _erase_sessions(sessions: QuerySet[Session]) -> Mapping[str, int]:
     ready = erasing.at_rest(sessions).exclude(closed_at=None).exclude(id__in=erasing.under_hold())
     ids = list(ready.values_list("id", flat=True)[:SESSIONS_AT_ONCE])
-    return {**empty_sessions(ids), "sessions": Session.objects.filter(id__in=ids).update(user_id="")}
+    return {**empty_sessions(ids), "sessions": Session.objects.filter(id__in=ids).update(user_id="", workspace_id=None)}
 
 
 def _forget_requests(subject: Subject, sessions: QuerySet[Session]) -> int:

@@ -69,6 +69,7 @@ OF_SESSIONS: dict[str, OfSession] = {
     "runs.Run": OfSession("runs", "session", erase=None, show=showing.runs),
     "runs.Event": OfSession("events", "run__session", of_runs.event_bodies, showing.events),
     "runs.Approval": OfSession("approvals", "run__session", erase=None),
+    "runs.MemoryLink": OfSession("memoryLinks", "run__session", erase=None),
     "runs.Schedule": OfSession("schedules", "session"),
     "runs.Artifact": OfSession("artifacts", "session", show=showing.files),
     "hypha_site.ChatMark": OfSession("chatMarks", "run__session", show=None),
@@ -79,8 +80,9 @@ OF_SESSIONS: dict[str, OfSession] = {
 # In the order of erasing: first what could write more, last what the others are found by.
 OF_USERS: dict[str, OfUser] = {
     "access.ApiKey": OfUser("keys"),
+    "transfer.ImportRow": OfUser("importRows", show=None),
     "memory.WorkingValue": OfUser("workingValues", _in_scope),
-    "memory.Snapshot": OfUser("snapshots", _read_for, show=showing.snapshots),
+    "memory.Snapshot": OfUser("snapshots", _read_for, of_runs.snapshots, showing.snapshots),
     "memory.ManagedMemory": OfUser("memories", _in_scope, of_memory.memories, showing.memories),
     "memory.Tombstone": OfUser("tombstones", _in_scope, of_memory.tombstones),
     "memory.AuditEntry": OfUser("auditEntries", _in_scope, of_memory.audit_bodies),
@@ -98,8 +100,9 @@ ERASED_WITH: dict[str, str] = {
 
 WORDLESS = {
     *("access.Person", "admin.LogEntry", "auth.Group", "auth.Permission", "contenttypes.ContentType"),
-    *("sessions.Session", "hypha_site.SecretKeyFingerprint"),
+    *("sessions.Session", "hypha_site.SecretKeyFingerprint", "dashboard.Tally"),
     *("domainpacks.CurrentVersion", "domainpacks.PackVersion"),
-    *("memory.Conflict", "memory.Space"),
+    *("memory.Conflict", "memory.Space", "transfer.Import"),
+    *("memory.QueueItem", "memory.QueueTally", "memory.Step", "memory.Upkeep"),
     *("runs.Circuit", "runs.ToolPin", "runs.ToolSwitch"),
 }

@@ -1,6 +1,9 @@
 import pytest
 
 from tests.memory.store import Store
+from tests.runs.remembering import mind
+
+__all__ = ["mind"]
 
 
 @pytest.fixture

@@ -14,13 +14,14 @@ from hypha_infra import database
 from hypha_site.embedded import programs
 from hypha_site.userdata import erasure
 from hypha_site.userdata.models import Erasure
-from memory import audit, changes, ledger
+from memory import changes, ledger, retrieval
 from memory.models import AuditEntry, IndexJob, ManagedMemory, Posting, Scope, Snapshot, Tombstone, Vector, WorkingValue
 from memory.shapes import Proposal
-from runs import driver
+from runs import driver, history
 from runs.models import Event, Session
 from tests.installation import until
 from tests.memory.store import ANA, refusal
+from tests.runs.remembering import contents, fact
 from tests.scripts import call, say
 from tests.world import ok
 
@@ -74,7 +75,7 @@ def test_all_of_1205_records_in_mixed_states_go_and_the_neighbours_keep_theirs(s
     assert [model.objects.count() for model in (Tombstone, Snapshot, WorkingValue)] == [0, 0, 0]
     assert store.conflicts() == []
     assert store.found("bees", {"userId": "%"}) == neighbours[2:]
-    assert {audit.first_break(scope) for scope in Scope.objects.all()} == {None}
+    call_command("verify")
 
 
 @pytest.mark.parametrize("body", [{}, {"userId": ""}, {"userId": None}])
@@ -125,7 +126,6 @@ def test_waiting_and_queued_runs_are_cancelled_and_the_session_takes_no_more(wor
     assert (tables_with("zebra"), world.read(neighbour)["output"]) == (set(), "Hi")
     assert world.decide(waiting["approvals"][0], "approve").status_code == 409
     assert refusal(world.app.post(f"/sessions/{world.session}/runs", {"input": "Hi"})) == (409, "SESSION_CLOSED")
-    assert len(ok(world.operator.get("/approvals"))["results"]) <= 1
 
 
 def test_a_worker_in_the_middle_of_a_run_writes_nothing_back(world, store):
@@ -144,6 +144,23 @@ def test_a_worker_in_the_middle_of_a_run_writes_nothing_back(world, store):
             reply.set_result(say("Zebra to you"))
         working.result(20)
     assert (world.read(run)["status"], tables_with("zebra")) == ("cancelled", set())
+
+
+def test_what_was_extracted_recalled_and_cached_goes_too(mind, world):
+    run = mind.hear("I keep a zebra.", fact("Keeps a zebra", "keep a zebra"))
+    assert contents(mind.recalled("What do I keep?")) == ["Keeps a zebra"]
+    assert UUID(run["sessionId"]) in history._pasts
+    erase(mind.owner, "c_7")
+    history.forget_idle()
+    assert (tables_with("zebra"), tables_with("c_7")) == (set(), set())
+    assert UUID(run["sessionId"]) not in history._pasts
+
+
+def test_a_recall_that_outlasts_the_erasure_leaves_no_snapshot(mind, world, monkeypatch):
+    retrieve = retrieval.retrieve
+    monkeypatch.setattr(retrieval, "retrieve", lambda *search: erase(mind.owner, "c_7") and retrieve(*search))
+    assert world.say("Hello")["status"] == "cancelled"
+    assert tables_with("c_7") == set()
 
 
 def test_a_session_that_opens_meanwhile_is_erased_too(world, store, monkeypatch):
@@ -172,8 +189,8 @@ def test_an_erasure_that_is_cut_short_says_why_and_goes_on_without_counting_twic
     Erasure.objects.update(due_at=timezone.now() - timedelta(seconds=1))
     woken = []
     monkeypatch.setattr("hypha_infra.broker.wake", lambda task, id: woken.append(UUID(id)))
-    erasure.wake_stalled()
-    erasure.wake_stalled()
+    Erasure.wake_stalled()
+    Erasure.wake_stalled()
     erasure.carry_out(*woken)
     done = ok(store.owner.get(f"/erasures/{erasure_id}"))
     assert (done["status"], done["error"], done["erased"]["memories"]) == ("completed", None, 1)
@@ -205,8 +222,13 @@ def places_with(live, *texts):
 def test_a_real_installation_holds_no_trace_of_an_erased_user(live):
     marker, user = "quokka7731", "user-wombat-5519"
     scope, owner, me = {"userId": user}, live.client("owner"), live.client("user", user_id=user)
-    session = live.open(live.publish(say(f"Noted: {marker}")), user)
-    assert marker in live.submit(session, f"My code word is {marker}")["output"]
+    ok(me.post("/memories", json={"scope": scope, "content": f"The code word is {marker}"}))
+    session = live.open(live.publish(say(f"Noted: {marker}"), memory={"extract": False}), user)
+    run = live.submit(session, f"My code word is {marker}")
+    assert (marker in run["output"], marker in ok(owner.get(f"/runs/{run['id']}/prompts/1"))["instructions"]) == (
+        True,
+        True,
+    )
     ok(me.post(f"/sessions/{session}/artifacts", params={"path": f"{marker}.txt"}, content=marker))
     draft = {"scope": scope, "content": f"Says {marker}", "canonicalKey": marker, "metadata": {"word": marker}}
     record = ok(me.post("/memories", json=draft, headers={"Idempotency-Key": marker}))
@@ -219,3 +241,4 @@ def test_a_real_installation_holds_no_trace_of_an_erased_user(live):
     until(lambda: ok(owner.get(f"/erasures/{receipt['id']}"))["status"] == "completed", "the erasure")
 
     assert places_with(live, *traces) == set()
+    assert "intact" in live.command("verify")

@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class Transfer(AppConfig):
+    name = "memory.transfer"
+    verbose_name = "Memory"

@@ -1,0 +1,103 @@
+"""Splits a file into rows: JSON Lines, one JSON document such as Mem0's, or CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from access.problems import invalid
+from hypha_core import jsontext
+from hypha_core.jsontext import Json
+from memory.transfer import names, sheets
+
+TITLE_LINES = 50
+# A cell may hold a whole memory, which is more than the module allows by itself.
+csv.field_size_limit(4 << 20)
+
+
+class Row(NamedTuple):
+    # Its line in the file, or its place in a JSON list.
+    number: int
+    fields: dict[str, Json]
+    fault: str | None = None
+
+
+def read(content: bytes) -> list[Row]:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise invalid(f"The file is not UTF-8 text (line {line}): save it as UTF-8.") from None
+    if not text or text.isspace():
+        raise invalid("The file is empty.")
+    rows = list(_from_json(text) if re.match(r"\s*(\{|\[\s*[{\]])", text) else _from_csv(jsontext.clean_text(text)))
+    if not rows:
+        raise invalid("The file holds no memories.")
+    return rows
+
+
+def _from_json(text: str) -> Iterator[Row]:
+    try:
+        document = jsontext.loads(text)
+    except ValueError as error:
+        if re.match(r'\s*(\[|\{\s*[\r\n]|\{\s*"(results|memories|count)")', text):
+            raise invalid(f"The file is not valid JSON: {error}") from None
+        lines = enumerate(io.StringIO(text, newline=None), 1)
+        yield from filter(None, (_from_line(number, line) for number, line in lines if line.strip()))
+        return
+    if isinstance(document, dict):
+        document = document.get("results", document.get("memories", [document]))
+    if not isinstance(document, list):
+        raise invalid("The file's `results` must be a list of memories.")
+    yield from filter(None, (_from_object(number, item) for number, item in enumerate(document, 1)))
+
+
+def _from_line(number: int, line: str) -> Row | None:
+    try:
+        return _from_object(number, jsontext.loads(line))
+    except ValueError as error:
+        return Row(number, {}, f"Not valid JSON: {getattr(error, 'msg', error)}.")
+
+
+def _from_object(number: int, item: Json) -> Row | None:
+    """Of an export's lines, only the memories are rows."""
+    if not isinstance(item, dict):
+        return Row(number, {}, "Not a JSON object.")
+    if item.keys() == {"table", "row"}:
+        return _from_object(number, item["row"]) if names.plain(str(item["table"])) == "memories" else None
+    return Row(number, item)
+
+
+def _from_csv(text: str) -> Iterator[Row]:
+    lines = io.StringIO(text, newline="")
+    above, separator, header = _find_header(lines)
+    reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above + 1
+    try:
+        for raw in reader:
+            cells = [sheets.unguard(cell).strip() for cell in raw]
+            if any(cells) and cells != header:
+                yield _from_cells(number, header, cells)
+            number = above + reader.line_num + 1
+    except csv.Error as error:
+        raise invalid(f"The CSV cannot be read from line {number} on ({error}): check its quotes.") from None
+
+
+def _find_header(lines: io.StringIO) -> tuple[int, str, list[str]]:
+    """The first line that names a column for the content. What stands above it is a title."""
+    for number in range(1, TITLE_LINES + 1):
+        line = lines.readline()[:10_000]
+        for separator in ",;\t|":
+            header = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+            if any(names.known(cell) in ("content", "contentJson") for cell in header):
+                if twice := [cell for cell in header if cell and header.count(cell) > 1]:
+                    raise invalid(f"Line {number} names the column {twice[0]!r} twice.")
+                return number, separator, header
+    raise invalid("The file is not JSON, and no line near its top names a `content` column, as a CSV's header must.")
+
+
+def _from_cells(number: int, header: list[str], cells: list[str]) -> Row:
+    fields = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+    if any(cells[len(header) :]):
+        return Row(number, fields, "It has more cells than the header: quote a cell that holds the separator.")
+    return Row(number, fields)
