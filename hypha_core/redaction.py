@@ -49,6 +49,21 @@ def mask_cards(text: str) -> str:
     return _CARD.sub(lambda match: MASK if _passes_luhn(match[0]) else match[0], text)
 
 
+def mask_all(value: Json, secrets: Iterable[str]) -> Json:
+    """Secrets and cards, wherever they stand. A card may also have come as a number."""
+
+    def cards(part: Json) -> Json:
+        if isinstance(part, dict):
+            return {mask_cards(key): cards(item) for key, item in part.items()}
+        if isinstance(part, list):
+            return [cards(item) for item in part]
+        if isinstance(part, int):
+            return MASK if 0 < part < 10**19 and mask_cards(str(part)) == MASK else part
+        return mask_cards(part) if isinstance(part, str) else part
+
+    return cards(mask_secrets(value, secrets))
+
+
 def _passes_luhn(number: str) -> bool:
     digits = [int(character) for character in reversed(number) if character.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0

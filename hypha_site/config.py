@@ -1,9 +1,13 @@
 """The sections of `hypha.toml`."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from access.config import Cors, RateLimits
 from hypha_infra.deployment import Section
+from hypha_site.telemetry.config import Logs, Traces
+from hypha_site.webhooks.config import Webhook
 from memory.config import Memory
 from runs.config import Connections, Models, Workers
 
@@ -15,3 +19,13 @@ class Deployment(Section):
     workers: Workers = Workers()
     rate_limits: RateLimits = RateLimits()
     cors: Cors = Cors()
+    webhooks: dict[str, Webhook] = {}
+    traces: Traces | None = None
+    logs: Logs = Logs()
+
+    @model_validator(mode="after")
+    def _webhooks_have_connections(self) -> Self:
+        for name, hook in self.webhooks.items():
+            if getattr(self.connections.get(hook.connection), "kind", None) != "http":
+                raise ValueError(f"webhooks.{name}.connection: {hook.connection!r} is no connection of kind http")
+        return self

@@ -57,6 +57,9 @@ INSTALLED_APPS = [
     "memory.transfer",
     "runs",
     "hypha_site.userdata",
+    "memory.sources",
+    "hypha_site.telemetry",
+    "hypha_site.webhooks",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -157,8 +160,11 @@ UNFOLD = look.UNFOLD
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"()": "hypha_infra.logs.MaskingFormatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "formatters": {
+        "text": {"()": "hypha_infra.logs.MaskingFormatter"},
+        "json": {"()": "hypha_infra.logs.JsonFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": HYPHA.logs.format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"django": {"handlers": [], "level": "ERROR"}},
 }

@@ -9,7 +9,10 @@ import runs.urls
 from access.responses import unknown_path
 from hypha_site.checkups import Checkups
 from hypha_site.ready import Ready
+from hypha_site.telemetry.metrics import Metrics
 from hypha_site.userdata.api import routes as userdata
+from hypha_site.webhooks.api import routes as webhooks
+from memory.sources.api import routes as sources
 
 api = [
     path("ready", Ready.as_view()),
@@ -21,6 +24,9 @@ api = [
     *domainpacks.urls.api,
     *access.urls.api,
     *userdata,
+    *sources,
+    *webhooks,
+    path("metrics", Metrics.as_view()),
     re_path("", unknown_path),
 ]
 sockets = [*runs.urls.sockets, *memory.urls.sockets, *access.urls.sockets]

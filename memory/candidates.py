@@ -1,6 +1,6 @@
 """Finds what a retrieval will rank, in one statement: each leg's best, their neighbours, and the gate's verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -35,6 +35,7 @@ _LEGS = {
                          WHERE scope_id = ANY(%(scopes)s::bigint[]) AND term = query.term OFFSET 0) found
          WHERE true {{among}} GROUP BY memory_id ORDER BY bm25 DESC, memory_id LIMIT {DEPTH}
     """,
+    "external": "SELECT unnest(%(external)s::uuid[]) AS id, NULL::float8 AS cosine, NULL::float8 AS bm25",
 }
 _ADMITTED = """AND memory_id IN (
     SELECT m.id FROM memory_managedmemory m {joins}
@@ -84,6 +85,8 @@ class Probe:
     window: Window | None
     space: int
     vector: str | None = None
+    # What outside sources suggest, with their scores.
+    external: dict[str, float] = field(default_factory=dict)
 
 
 class Found(NamedTuple):
@@ -109,11 +112,12 @@ def _is_crowded_out(found: list[Candidate], limit: int) -> bool:
 
 def _run(corpus: Corpus, probe: Probe, gate: Gate, *, among_admitted: bool) -> list[Candidate]:
     wanted = {"dense": probe.vector, "dated": probe.vector and probe.window, "keyword": probe.terms}
-    legs = tuple(leg for leg in _LEGS if wanted[leg])
+    legs = tuple(leg for leg, sought in {**wanted, "external": probe.external}.items() if sought)
     if not legs:
         return []
     statement = _statement(legs, gate.joins, gate.refusal, among_admitted)
-    return list(map(Candidate._make, database.rows(statement, gate.parameters | _parameters(corpus, probe))))
+    rows = database.rows(statement, gate.parameters | _parameters(corpus, probe))
+    return [Candidate._make((*row, probe.external.get(row[0], 0))) for row in rows]
 
 
 @lru_cache(maxsize=256)
@@ -138,6 +142,7 @@ def _parameters(corpus: Corpus, probe: Probe) -> dict[str, Any]:
         "terms": sorted(probe.terms, key=len, reverse=True)[:MAX_QUERY_TERMS],
         "space": probe.space,
         "vector": probe.vector,
+        "external": list(probe.external),
         "since": window and window[0],
         "until": window and window[1] + timedelta(days=5),
     }

@@ -9,6 +9,7 @@ from memory.embedders import Embedder
 from memory.embedders.onnx import Onnx
 from memory.lifecycle.config import Lifecycle
 from memory.rules.ranking import Weights
+from memory.sources import Source
 
 AnyEmbedder = Annotated[Embedder, plugin("hypha.embedders", "provider")]
 
@@ -16,6 +17,7 @@ AnyEmbedder = Annotated[Embedder, plugin("hypha.embedders", "provider")]
 class Memory(Section):
     embedder: AnyEmbedder = Onnx()
     ranking: Weights = Weights()
+    sources: dict[str, Annotated[Source, plugin("hypha.memory_sources", "provider")]] = {}
     lifecycle: Lifecycle = Lifecycle()
 
     @cached_property

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -18,6 +19,7 @@ from memory.models import AuditEntry, ManagedMemory, Scope
 from memory.rules import scopes
 from memory.rules.scopes import Address
 from memory.rules.vocabulary import Action
+from memory.sources import mirroring
 
 # Sorted, so that two writers never each hold a scope that the other waits for. The update is only there to lock.
 _LOCK = """
@@ -82,6 +84,8 @@ class Ledger:
         if indexed:
             keywords.post(indexed)
             indexing.enqueue([memory for memory, _ in indexed])
+        if noted and settings.HYPHA.memory.sources:
+            mirroring.enqueue(noted, settings.HYPHA.memory.sources)
         if noted:
             bulk.update(list(self.scopes.values()), ["seq", "head", "record_count", "term_count", "speakers"])
             transaction.on_commit(lambda: feed.nudge(self.scopes))

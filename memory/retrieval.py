@@ -17,6 +17,7 @@ from memory.rules import cues, ranking, text
 from memory.rules.ranking import Candidate, Components
 from memory.shapes import Search
 from memory.snapshots import Exclusion, Hit, Retrieval, Scores
+from memory.sources import suggesting
 
 MAX_EXCLUDED = 10
 
@@ -37,18 +38,20 @@ def retrieve(principal: Principal, search: Search) -> Retrieval:
         )
         corpus = Corpus.of(report.scope_hashes)
         if corpus.records:
-            _answer(retrieval, search, corpus)
+            report.error = _answer(retrieval, search, corpus)
         snapshots.keep(principal, addresses, retrieval)
         report.memory_ids = [hit.memory.id for hit in retrieval.results]
-        report.error = retrieval.degraded and "EMBEDDER_DOWN"
         return retrieval
 
 
-def _answer(retrieval: Retrieval, search: Search, corpus: Corpus) -> None:
+def _answer(retrieval: Retrieval, search: Search, corpus: Corpus) -> str | None:
+    """Gives the code of what degraded it."""
     gate = Gate(search, search.filter, retrieval.created_at)
     query = clean_text(search.query)
     said = cues.read(query, corpus.speakers, gate.moment)
-    probe, floor, retrieval.degraded = _probe(query, said)
+    probe, floor, unembedded = _probe(query, said)
+    probe.external, faults = suggesting.gather(corpus.scope_ids, query)
+    retrieval.degraded = " ".join(filter(None, [unembedded, *faults])) or None
     found = candidates.gather(corpus, probe, gate, search.limit)
     retrieval.results = _hits(_rank(found.admitted, said, floor, gate.moment)[: search.limit], gate)
     retrieval.excluded = [
@@ -56,6 +59,7 @@ def _answer(retrieval: Retrieval, search: Search, corpus: Corpus) -> None:
         for each, _ in _rank(found.refused, said, floor, gate.moment)[:MAX_EXCLUDED]
         if each.refusal
     ]
+    return "EMBEDDER_DOWN" if unembedded else "SOURCE_DOWN" if faults else None
 
 
 def _probe(query: str, said: cues.Cues) -> tuple[Probe, float, str | None]:

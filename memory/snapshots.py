@@ -23,7 +23,7 @@ REINFORCEMENT_BY_USE = 0.05
 
 
 class Scores(Wire):
-    """The score is the sum of the first seven, times `prior`. The last two are raw, and null outside a leg's best."""
+    """The score is the sum of the first eight, times `prior`. The last two are raw, and null outside a leg's best."""
 
     dense: float
     keyword: float
@@ -32,6 +32,7 @@ class Scores(Wire):
     speaker: float
     date: float
     time_phrase: float
+    external: float
     prior: float
     cosine: float | None
     bm25: float | None

@@ -83,7 +83,7 @@ def keep_result(journal: Journal, call: OpenCall, receipt: e.Event, followed: Se
 
 
 def note_write(journal: Journal, call: OpenCall) -> None:
-    """A write may change what any read returns. This is called before its intent and after its receipt, for reads in between."""
+    """A write may change what any read returns. Called before its intent, and again for reads in between."""
     if call.writes and any(tool.cache for tool in journal.pack.spec.tools):
         _rows("DELETE FROM runs_cacheentry WHERE reader = %s", [_reader(journal)])
 

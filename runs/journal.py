@@ -95,15 +95,18 @@ class Conditions(NamedTuple):
 
 Projection = Callable[["Journal", Entry], None]
 P = TypeVar("P", bound=Projection)
-_projections: dict[type[e.Event], list[Projection]] = {}
+_projections: dict[type[e.Event], list[tuple[Projection, Callable[["Journal"], object]]]] = {}
 
 
-def projects(*kinds: type[e.Event]) -> Callable[[P], P]:
-    """Declare rows that are derived from events of these kinds, and are written in the same transaction."""
+def projects(*kinds: type[e.Event], when: Callable[["Journal"], object] = lambda journal: True) -> Callable[[P], P]:
+    """Declare rows that are derived from events of these kinds, and are written in the same transaction.
+
+    Unless `when` holds for the run, the append stays one statement.
+    """
 
     def declare(projection: P) -> P:
         for kind in kinds:
-            _projections.setdefault(kind, []).append(projection)
+            _projections.setdefault(kind, []).append((projection, when))
         return projection
 
     return declare
@@ -160,7 +163,12 @@ class Journal:
         entries = self.pending
         head, rows = self._seal(entries)
         parameters = {**self._folded(), **more, "head": head, "events": dumps(rows)}
-        derived = [(project, entry) for entry in entries for project in _projections.get(type(entry.event), ())]
+        derived = [
+            (project, entry)
+            for entry in entries
+            for project, when in _projections.get(type(entry.event), ())
+            if when(self)
+        ]
         if derived:
             with transaction.atomic():
                 answer = self._execute(statement, parameters)

@@ -26,6 +26,7 @@ SCORE_PARTS = {
     "context": ("neighbours", "conversation"),
     "speaker": ("speaker",),
     "time": ("date", "time_phrase"),
+    "external": ("external",),
 }
 
 

@@ -7,6 +7,8 @@ from hypha_site.dashboard.models import TallyCursor
 
 # A bucket's seconds, and how many buckets a chart shows.
 WIDTHS = {60: 60, 3600: 24, 86400: 30}
+# Metrics add up buckets of this width, which outlast the charts'.
+YEAR = 365 * 86400
 AT_ONCE = 2000
 
 # Ids begin with their time. A run gets its id within the transaction that inserts it, so every run from before the
@@ -55,7 +57,7 @@ _FORGET = """
     DELETE FROM dashboard_tally t USING unnest(%(widths)s::int[], %(kept)s::int[]) AS bucket (width, kept)
      WHERE t.width = bucket.width AND start < now() - t.width * kept * interval '1 s'
 """
-_BUCKETS = {"widths": list(WIDTHS), "kept": list(WIDTHS.values())}
+_BUCKETS = {"widths": [*WIDTHS, YEAR], "kept": [*WIDTHS.values(), 60]}
 
 
 @transaction.atomic

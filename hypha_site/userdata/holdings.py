@@ -74,6 +74,7 @@ OF_SESSIONS: dict[str, OfSession] = {
     "runs.Artifact": OfSession("artifacts", "session", show=showing.files),
     "hypha_site.ChatMark": OfSession("chatMarks", "run__session", show=None),
     "runs.CacheEntry": OfSession("cacheEntries", "run__session", show=None),
+    "webhooks.Delivery": OfSession("webhookDeliveries", "run__session"),
     "runs.SavedCase": OfSession("cases", "session"),
 }
 
@@ -96,6 +97,7 @@ ERASED_WITH: dict[str, str] = {
     "memory.Posting": "purged with its memory",
     "memory.Vector": "purged with its memory",
     "memory.IndexJob": "purged with its memory",
+    "sources.Mirror": "purging its memory queues the removal of the copy, and the row goes once that is confirmed",
 }
 
 WORDLESS = {

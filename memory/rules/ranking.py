@@ -33,6 +33,7 @@ class Weights(BaseModel):
     speaker: NonNegativeFloat = 0.9
     date: NonNegativeFloat = 1.3
     time_phrase: NonNegativeFloat = 0.7
+    external: NonNegativeFloat = 0.5
     priors: NonNegativeFloat = 0.1
     dormant: NonNegativeFloat = 0.7
     recency_half_life_days: PositiveFloat = 180
@@ -58,6 +59,8 @@ class Candidate(NamedTuple):
     scores: float
     verified: bool
     dormant: bool
+    # How highly an outside source placed it, up to 1.
+    external: float = 0
 
 
 class Components(NamedTuple):
@@ -68,6 +71,7 @@ class Components(NamedTuple):
     speaker: float
     date: float
     time_phrase: float
+    external: float
     prior: float
 
     @property
@@ -78,8 +82,8 @@ class Components(NamedTuple):
 def rank(
     candidates: Sequence[Candidate], cues: Cues, weights: Weights, *, floor: float, now: float
 ) -> list[tuple[Candidate, Components]]:
-    """The best first. What matches no term, is not above `floor` in meaning, is next to no match and is
-    outside the query's dates is left out.
+    """The best first. What matches no term, is not above `floor` in meaning, is next to no match, is
+    outside the query's dates and comes from no source is left out.
     """
     dense = _scaled([candidate.cosine for candidate in candidates], floor)
     keyword = _scaled([candidate.bm25 for candidate in candidates], 0)
@@ -89,7 +93,7 @@ def rank(
     for candidate, d, b, match in zip(candidates, dense, keyword, matches, strict=True):
         borrowed = lent.get((candidate.thread, candidate.position), 0) * _SHORT / max(_SHORT, candidate.length)
         closeness = _closeness(candidate.at, cues.window) if cues.window else 0
-        if candidate.bm25 or (candidate.cosine or 0) > floor or borrowed or closeness == 1:
+        if candidate.bm25 or (candidate.cosine or 0) > floor or borrowed or closeness == 1 or candidate.external:
             components = Components(
                 weights.dense * d,
                 weights.keyword * b,
@@ -98,6 +102,7 @@ def rank(
                 weights.speaker * _is_named(candidate, cues),
                 weights.date * closeness,
                 weights.time_phrase * (cues.asks_when and candidate.mentions_time),
+                weights.external * candidate.external,
                 _prior(candidate, weights, now),
             )
             ranked.append((candidate, components))

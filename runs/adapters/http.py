@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
-from domainpacks.spec import HttpCall
+from domainpacks.spec import HttpCall, Tool
 from hypha_core import jsontext
 from hypha_core.jsontext import Json
 from hypha_infra import background
+from hypha_infra.addresses import Url, WithHeaders
 from runs.adapters.base import Connection, Effect, Failure
-from runs.adapters.network import Url, WithHeaders
 from runs.harness.messages import FaultKind
 
 if TYPE_CHECKING:
@@ -35,6 +35,10 @@ class HttpConnection(Connection, WithHeaders):
             return background.start(self._client.call(effect.tool, call.method, path + _query(rest), headers, None))
         body = jsontext.dumps(rest).encode()
         return background.start(self._client.call(effect.tool, call.method, path, headers, body))
+
+    def post(self, tool: Tool, path: str, headers: dict[str, str], body: bytes) -> Future[Json]:
+        """Send exactly these bytes, as a signature needs."""
+        return background.start(self._client.call(tool, "POST", path, headers, body))
 
     def check(self) -> Future[str]:
         return background.start(self._client.check())

@@ -12,8 +12,9 @@ from yarl import URL
 from domainpacks.spec import Tool
 from hypha_core.jsontext import Json
 from hypha_infra import background
+from hypha_infra.addresses import proxy_for
 from runs.adapters.base import MAX_RESULT_BYTES, Failure
-from runs.adapters.network import CONNECT_SECONDS, IDLE_SECONDS, excerpt, proxy_for, retry_after
+from runs.adapters.network import CONNECT_SECONDS, IDLE_SECONDS, excerpt, retry_after
 from runs.adapters.outcomes import STATUS_FAULTS, as_result, broke, patience, too_long
 from runs.harness.messages import FaultKind
 

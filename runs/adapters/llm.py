@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
 
 from hypha_infra import background
+from hypha_infra.addresses import HeaderVariable, Url, header_secret
 from hypha_infra.deployment import Section
 from runs.adapters.base import Failure, Model, ModelRequest
-from runs.adapters.network import HeaderVariable, Url, header_secret
 from runs.harness.messages import FaultKind, Reply
 
 if TYPE_CHECKING:

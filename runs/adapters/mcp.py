@@ -11,9 +11,9 @@ from pydantic import Field, model_validator
 
 from hypha_core.jsontext import Json
 from hypha_infra import background
+from hypha_infra.addresses import Url, WithHeaders
 from hypha_infra.deployment import LocalPath, SecretVariable
 from runs.adapters.base import Connection, Effect
-from runs.adapters.network import Url, WithHeaders
 
 if TYPE_CHECKING:
     from runs.adapters.mcp_client import Client

@@ -2,7 +2,8 @@
 
 import httpx2
 
-from runs.adapters.network import IDLE_SECONDS, proxy_for
+from hypha_infra.addresses import proxy_for
+from runs.adapters.network import IDLE_SECONDS
 
 
 def pooled(url: str) -> httpx2.AsyncHTTPTransport:

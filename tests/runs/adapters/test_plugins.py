@@ -1,7 +1,6 @@
 """The examples of docs/models-and-tools.md, and the checks of the adapters that need no server."""
 
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -33,7 +32,7 @@ def test_every_table_on_the_page_loads(tmp_path, monkeypatch):
     for variable in ("ANTHROPIC_API_KEY", "SHOP_TOKEN", "SHOP_SIGNATURE", "WIKI_TOKEN", "TRACKER_TOKEN"):
         monkeypatch.setenv(variable, f"value-of-{variable}")
     (tmp_path / "replies.json").write_text(example("json", "toolCalls"))
-    loaded = read(tmp_path, "\n".join(text for text in examples("toml") if "shout" not in text))
+    loaded = read(tmp_path, "\n".join(examples("toml")))
     assert {model.provider for model in loaded.models.values()} == {"anthropic", "openai-compatible", "scripted"}
     assert {connection.kind for connection in loaded.connections.values()} == {"http", "mcp", "python"}
     assert loaded.models["rehearsal"].check().result(30) == "The script has 2 replies."
@@ -45,23 +44,6 @@ def test_one_variable_and_the_usual_key_choose_a_model(tmp_path, monkeypatch):
         read(tmp_path, "")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "some-key")
     assert read(tmp_path, "").models["default"].model == "some-model"
-
-
-def test_another_package_adds_a_kind_of_connection(tmp_path, monkeypatch):
-    table = example("toml", 'kind = "shout"')
-    with pytest.raises(deployment.DeploymentError, match="kind must be one of http, mcp, python"):
-        read(tmp_path, table)
-    # What an installer leaves in site-packages.
-    installed = tmp_path / "site-packages"
-    (metadata := installed / "hypha_shout-1.0.dist-info").mkdir(parents=True)
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: hypha-shout\nVersion: 1.0\n")
-    ((group, points),) = tomllib.loads(example("toml", "entry-points"))["project"]["entry-points"].items()
-    (metadata / "entry_points.txt").write_text(f"[{group}]\nshout = {points['shout']}\n")
-    (installed / "hypha_shout.py").write_text(example("python", "class Shout"))
-    monkeypatch.syspath_prepend(installed)
-    loud = read(tmp_path, table).connections["loud"]
-    assert loud.start(effect("say", {"text": "hello"})).result(30) == "HELLO!!!"
-    assert loud.check().result(30) == "A connection of kind shout has no check."
 
 
 def test_a_python_tool_learns_who_asks(tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Traces and metrics, both read from what runs have already recorded."""

@@ -1,0 +1,1 @@
+"""Tells other systems of approvals, ended runs and conflicts."""
