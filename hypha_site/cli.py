@@ -23,6 +23,7 @@ COMMANDS = {
     "mcp": Command("Serve the MCP tools over standard input and output", "hypha_site.console.mcp"),
     "pack": Command("Write, check, test and publish Domain Packs"),
     "key": Command("Create API keys"),
+    "demo": Command("Fill this installation by running the bundled packs"),
     "web": Command("Serve the API, pages and sockets, and nothing else"),
     "worker": Command("Drive runs and index memories, and nothing else"),
     "migrate": Command("Bring the database up to this release"),

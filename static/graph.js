@@ -1,6 +1,6 @@
 // Draws each [data-graph], laid out by dagre.
 
-const LONGEST_LABEL = 34;
+const LONGEST_LABEL = 60;
 
 function element(name, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -11,15 +11,16 @@ function element(name, attributes, ...children) {
 
 function caption({ label, taken }) {
   const text = label.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL)}…` : label;
-  return taken > 1 ? `${text} ×${taken}` : text;
+  return (taken > 1 ? `${text} ×${taken}` : text).match(/\S.{0,20}(?=\s|$)|\S+/g) ?? [];
 }
 
 function layOut({ nodes, edges }) {
-  const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 22, ranksep: 22, marginx: 12, marginy: 12 });
+  const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 22, ranksep: nodes[0].kind ? 40 : 20, marginx: 12, marginy: 12 });
   for (const node of nodes) graph.setNode(node.name, { ...node, width: 7.2 * node.name.length + 28, height: node.kind ? 42 : 28 });
   for (const edge of edges) {
-    const text = caption(edge);
-    graph.setEdge(edge.from, edge.to, { ...edge, text, width: 6 * text.length, height: text ? 14 : 0, labelpos: "r", labeloffset: 6 });
+    const lines = caption(edge);
+    const width = 5.6 * Math.max(0, ...lines.map((line) => line.length));
+    graph.setEdge(edge.from, edge.to, { ...edge, lines, width, height: 13 * lines.length, labelpos: "c" });
   }
   dagre.layout(graph);
   return graph;
@@ -39,7 +40,7 @@ function drawEdge(edge) {
     element("title", {}, `${edge.from} → ${edge.to} ${edge.label}`),
     element("path", { d: curve(edge.points) }),
     element("polygon", { points: "0,0 -7,-3.5 -7,3.5", transform: `translate(${tip.x} ${tip.y}) rotate(${angle})` }),
-    edge.text && element("text", { x: edge.x, y: edge.y }, edge.text),
+    ...edge.lines.map((line, index) => element("text", { x: edge.x, y: edge.y + 13 * (index - (edge.lines.length - 1) / 2) }, line)),
   );
 }
 

@@ -11,6 +11,7 @@ from access.principals import Principal, Right
 from access.problems import not_found
 from access.wire import Name
 from domainpacks import catalog, versions
+from domainpacks.builtins import EXTRACTION
 from hypha_core import jsontext, redaction
 from hypha_infra import database
 from hypha_infra.deployment import SECRETS
@@ -103,7 +104,8 @@ def accept_drift(request: HttpRequest, principal: Principal, pin_id: UUID) -> Ht
 @page(Right.OPERATE)
 def timetable(request: HttpRequest, principal: Principal) -> HttpResponse:
     window = newest(schedules.visible(principal).select_related("session"), read(Earlier, request.GET).before)
-    return show(request, "settings/schedules", packs=catalog.packs(principal), **window._asdict())
+    packs = catalog.packs(principal).exclude(pack=EXTRACTION)
+    return show(request, "settings/schedules", packs=packs, **window._asdict())
 
 
 @action(Right.START_RUNS)

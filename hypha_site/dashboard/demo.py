@@ -6,13 +6,16 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db import transaction
+
 from access.principals import Principal
 from access.problems import Problem
 from access.wire import parse
-from domainpacks import bundled, loader, publishing
+from domainpacks import bundled, catalog, loader, publishing
+from domainpacks.spec import Rule
 from memory import changes, writing
 from memory.shapes import Draft, Proposal
-from runs import approvals, presenting, recalling, steering, submitting
+from runs import approvals, presenting, recalling, schedules, steering, submitting
 from runs.evidence import cases, forks
 from runs.harness.lifecycle import Status
 from runs.presenting import RunView
@@ -20,6 +23,8 @@ from runs.presenting import RunView
 PATIENCE_SECONDS = 300
 SUPPORT, RESEARCH, NOTICES = "sample-support", "sample-research", "sample-document-approval"
 
+DRAFT = "-higher-limit"
+QUESTION = "Why are so many teapots returned?"
 NEWS = ["we are closed on Monday", "prices rise in spring", "the shop is moving"]
 # Each customer, what they write, a fact in it with the words that it rests on, and the operator's decision.
 REFUNDS = [
@@ -53,7 +58,7 @@ class Demo:
             publishing.publish(self.principal, loader.load(folder))
         self.say("Running the bundled packs.")
         first = [self._start(SUPPORT, user, text) for user, text, _, _ in REFUNDS]
-        self._start(RESEARCH, "demo-buyer", "Why are so many teapots returned?")
+        self._start(RESEARCH, "demo-buyer", QUESTION)
         notices = [self._start(NOTICES, "demo-editor", f"Tell customers that {news}.") for news in NEWS]
         for run_id, (user, text, fact, decision) in zip(first, REFUNDS, strict=True):
             self._decide(run_id, **decision)
@@ -63,7 +68,21 @@ class Demo:
         self._decide(notices[1], decision="reject", reason="Not yet.")
         self.say("Writing memories, and recalling them.")
         self._remember("demo-lyon")
+        self._disagree("demo-porto")
         self._come_back(self._settled(first[0]))
+        self._leave_a_draft()
+
+    def _leave_a_draft(self) -> None:
+        """A second version to compare and try, which no run gets, and a schedule."""
+        current = catalog.spec(self.principal, SUPPORT)
+        if not current.version.endswith(DRAFT):
+            rules = [Rule.model_validate_json(rule.model_dump_json().replace("50", "150")) for rule in current.policy]
+            with transaction.atomic():
+                draft = current.model_copy(update={"version": current.version + DRAFT, "policy": rules})
+                publishing.publish(self.principal, draft)
+                publishing.roll_back(self.principal, SUPPORT, current.version)
+        session, tomorrow = submitting.open_session(self.principal, RESEARCH, "demo-buyer"), timedelta(days=1)
+        schedules.create(self.principal, session.id, QUESTION, datetime.now(UTC) + tomorrow, None, "UTC")
 
     def _come_back(self, earlier: RunView) -> None:
         """A second visit recalls the first. Its approval is left for whoever opens the dashboard."""
@@ -107,6 +126,11 @@ class Demo:
         if untrue := self._write(user, "Asked for a teapot refund to be paid in cash"):
             changes.invalidate(self.principal, untrue, "That was another customer.")
         self._write(user, "Bought the cast-iron teapot as a birthday present", type="episodic")
+
+    def _disagree(self, user: str) -> None:
+        """An import may not overrule what the user said, so a reviewer gets a conflict."""
+        for source, language in (("user_message", "Portuguese"), ("import", "Spanish")):
+            self._write(user, f"Is written to in {language}", canonicalKey="language", source={"type": source})
 
     def _write(self, user: str, content: str, proposal: Proposal | None = None, **fields: Any) -> UUID | None:
         """None if it was invalidated before, as it is when the demo runs again."""

@@ -1,6 +1,7 @@
 """The lists of runs and of sessions. Their filters live in the address."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -12,6 +13,7 @@ from django.shortcuts import redirect
 from access.principals import Principal, Right
 from access.wire import Name
 from domainpacks import catalog
+from domainpacks.builtins import EXTRACTION
 from domainpacks.models import PackVersion
 from hypha_core import jsontext
 from hypha_site.dashboard.pages import Form, Window, newest, page, read, show
@@ -49,7 +51,7 @@ def runs(request: HttpRequest, principal: Principal) -> HttpResponse:
     else:
         window = _search(rows, filters.q, filters.before) if filters.q else newest(_with_texts(rows), filters.before)
     for row in window.rows:
-        row.input = _input(row.opening)
+        row.input = _input(row.opening, row.pack)
     choices = {"packs": _pack_names(principal), "statuses": list(Status), "searched": SEARCHED}
     return show(request, "runs", filters=filters, **window._asdict(), **choices)
 
@@ -64,7 +66,7 @@ def sessions(request: HttpRequest, principal: Principal) -> HttpResponse:
     rows = rows.annotate(status=Subquery(last.values("status")), opening=Subquery(opening.values("body")))
     window = newest(rows.filter(pack=filters.pack) if filters.pack else rows, filters.before)
     for row in window.rows:
-        row.input = _input(row.opening) if row.run_count else ""
+        row.input = _input(row.opening, row.pack) if row.run_count else ""
     return show(request, "sessions", filters=filters, packs=_pack_names(principal), **window._asdict())
 
 
@@ -104,8 +106,11 @@ def _as_id(text: str | None) -> UUID | None:
         return None
 
 
-def _input(opening: str | None) -> jsontext.Json:
-    return jsontext.loads(opening)["input"] if opening else "[erased]"
+def _input(opening: str | None, pack: str) -> jsontext.Json:
+    given = jsontext.loads(opening)["input"] if opening else "[erased]"
+    with suppress(LookupError, TypeError):
+        return f"Facts in: {given['messages'][0]['text']}" if pack == EXTRACTION else given
+    return given
 
 
 def _pack_names(principal: Principal) -> list[str]:

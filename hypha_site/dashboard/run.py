@@ -45,7 +45,8 @@ def _steering(subject: Subject) -> dict[str, Any]:
     if not (here and subject.run.status == Status.WAITING and subject.principal.may(Right.OPERATE)):
         return {}
     edges = [edge for edge in here.next if edge.by == "operator" or not here.person]
-    return {"signal": here.signal, "edges": list({edge.to: edge for edge in edges}.values())}
+    awaited = subject.story.awaited_signal
+    return {"signal": here.signal if awaited else None, "edges": list({edge.to: edge for edge in edges}.values())}
 
 
 @page(Right.READ_RUNS)

@@ -82,6 +82,7 @@ def _detail(subject: Subject) -> dict[str, Any]:
     if subject.looking.detail == "state":
         state = replay.state_at(subject.run, subject.at)
         fields = msgspec.to_builtins(msgspec.structs.replace(state, conversation=type(state.conversation)()))
+        fields.pop("conversation", None)
         fields["calls"] = [
             {"number": c.number, "tool": c.call.tool, "stage": c.stage.name.lower()} for c in state.calls
         ]

@@ -7,7 +7,6 @@ from typing import Any
 from uuid import UUID
 
 from domainpacks.compiled import Pack
-from domainpacks.spec import Rule
 from hypha_core.jsontext import Json, as_text
 from runs import presenting
 from runs.presenting import EventView
@@ -23,9 +22,8 @@ class Effect:
     purpose: str
     seq: int
     outcome: str = "planned"
-    verdict: str | None = None
-    rules: list[Rule] = field(default_factory=list)
-    decisions: list[Payload] = field(default_factory=list)
+    # The policy's verdicts, each with its rules, and people's decisions, in order.
+    rulings: list[Payload] = field(default_factory=list)
     attempts: int = 0
     seconds: float | None = None
     result: Json = None
@@ -97,6 +95,11 @@ class Story:
         return sum(len(recall.get("memories", ())) for recall in recalls if recall)
 
     @property
+    def awaited_signal(self) -> str | None:
+        pause = self._open.get(("workflow", None))
+        return (pause.event.payload or {}).get("signal") if pause else None
+
+    @property
     def erased(self) -> bool:
         return any(line.event.payload is None for line in self.lines)
 
@@ -139,14 +142,15 @@ class Story:
         match event.type:
             case "policy.checked":
                 rules = self.pack.processes[self.workflow_path[-1] if self.workflow_path else None].rules
-                effect.verdict, effect.rules = payload["effect"], [rules[at] for at in payload.get("rules", ())]
+                matched = [rules[position] for position in payload.get("rules", ())]
+                effect.rulings.append({"verdict": payload["effect"], "rules": matched})
             case "approval.requested":
                 self._asked[payload["id"]] = effect.number
                 effect.outcome = "unknown" if payload["kind"] == "unknown_outcome" else "waiting"
             case "approval.closed" if effect.outcome == "waiting":
                 effect.outcome = payload["cause"]
             case "approval.decided":
-                effect.decisions.append(payload)
+                effect.rulings.append(payload)
                 effect.arguments = payload.get("arguments", effect.arguments)
                 if payload["decision"] == "happened":
                     effect.outcome, effect.result, effect.receipt = "done", payload.get("result"), event

@@ -10,12 +10,13 @@ WIDTHS = {60: 60, 3600: 24, 86400: 30}
 # Metrics add up buckets of this width, which outlast the charts'.
 YEAR = 365 * 86400
 AT_ONCE = 2000
+CLOCK_SLACK_MS = 2000
 
 # Ids begin with their time. A run gets its id within the transaction that inserts it, so every run from before the
 # oldest open transaction can be seen; the seconds taken off allow for the clocks of other hosts.
 _FRESH = """
     SELECT id FROM runs_run WHERE id > %s AND id < (
-        SELECT rpad(lpad(to_hex((extract(epoch FROM least(now(), min(xact_start))) * 1000)::bigint - 2000), 12, '0'),
+        SELECT rpad(lpad(to_hex((extract(epoch FROM least(now(), min(xact_start))) * 1000)::bigint - %s), 12, '0'),
                     32, '0')::uuid
           FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL)
      ORDER BY id LIMIT %s
@@ -67,7 +68,7 @@ def count_ended_runs() -> bool:
     cursor = TallyCursor.objects.select_for_update(skip_locked=True).first()
     if cursor is None:
         return False
-    fresh = [run_id for (run_id,) in database.rows(_FRESH, [cursor.last_seen, AT_ONCE])]
+    fresh = [run_id for (run_id,) in database.rows(_FRESH, [cursor.last_seen, CLOCK_SLACK_MS, AT_ONCE])]
     if ids := [*cursor.unfinished, *fresh]:
         unfinished = sorted(run_id for (run_id,) in database.rows(_COUNT, {"ids": ids, **_BUCKETS}))
         if fresh or unfinished != cursor.unfinished:

@@ -1,0 +1,52 @@
+import uuid
+
+import pytest
+
+from access import people
+from access.principals import Principal, Role
+from hypha_site.dashboard import account
+
+
+@pytest.fixture
+def somebody(db, client, monkeypatch):
+    """A name and an address that no other test has spent, in a window that does not end meanwhile."""
+    monkeypatch.setattr(account, "WINDOW_SECONDS", 10**9)
+    name = client.defaults["REMOTE_ADDR"] = uuid.uuid4().hex
+    return {"username": name, "password": people.add(Principal.system("default"), name, [Role.OPERATOR])}
+
+
+def test_the_admin_s_login_leads_to_the_one_sign_in_and_back(client, somebody):
+    assert client.get("/admin/", follow=True).redirect_chain[-1][0] == "/sign-in?next=/admin/"
+    assert client.post("/admin/login/", somebody).url == "/sign-in"
+    assert client.get("/runs").url == "/sign-in?next=/runs"
+    assert client.post("/sign-in", {**somebody, "next": "/admin/"}).url == "/admin/"
+    assert "script-src 'self' 'unsafe-eval';" in client.get("/admin/")["Content-Security-Policy"]
+    client.post("/sign-out")
+    assert client.get("/runs").status_code == 302
+
+
+def test_guessing_at_one_name_is_throttled_from_any_address_and_in_any_spelling(client, somebody):
+    for number in range(account.TRIES_FOR_A_NAME):
+        guess = {"username": somebody["username"] + " " * number, "password": "guess"}
+        assert b"do not match" in client.post("/sign-in", guess, REMOTE_ADDR=uuid.uuid4().hex).content
+    assert client.post("/sign-in", somebody).status_code == 429
+
+
+def test_guessing_at_many_names_from_one_address_is_throttled(client, somebody, monkeypatch):
+    monkeypatch.setattr(account, "TRIES_FOR_AN_ADDRESS", 2)
+    guesses = [{"username": uuid.uuid4().hex, "password": "guess"} for _ in range(3)]
+    assert [client.post("/sign-in", guess).status_code for guess in guesses] == [200, 200, 429]
+    assert client.post("/sign-in", somebody, REMOTE_ADDR=uuid.uuid4().hex).status_code == 302
+
+
+def test_changing_a_password(client, somebody):
+    def change(new):
+        return client.post(
+            "/password", {"old_password": somebody["password"], "new_password1": new, "new_password2": new}
+        )
+
+    client.login(**somebody)
+    assert b"too short" in change("plum").content
+    assert change("seven plums on a sill").status_code == 302
+    assert not client.login(**somebody)
+    assert client.login(username=somebody["username"], password="seven plums on a sill")
