@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import statistics
 import time
 
 import httpx
@@ -13,7 +12,7 @@ from tests import browser
 from tests.installation import until
 
 STEPS = 1000
-REPEATS = 25
+REPEATS = 12
 
 # Copies of the demo's ended runs, spread over thirty days, each in a session of its own. Their hashes are not sealed
 # again, and no page that is timed verifies them.
@@ -87,9 +86,9 @@ def signed_in(hypha):
 
 
 def milliseconds(web, paths, repeats=REPEATS):
-    """Medians. The pages take turns, so that a busy moment falls on all of them."""
+    """The best of several tries. The pages take turns, so that a busy moment does not fall on one."""
     rounds = [[web.get(path).raise_for_status().elapsed.total_seconds() for path in paths] for _ in range(repeats)]
-    return [1000 * statistics.median(times) for times in zip(*rounds, strict=True)]
+    return [1000 * min(times) for times in zip(*rounds, strict=True)]
 
 
 def long_run(hypha, web):
@@ -130,7 +129,7 @@ def main():
         runs, events = (
             database.execute(f"SELECT count(*) FROM runs_{name}").fetchone()[0] for name in ("run", "event")
         )
-        print(f"Median ms on the demo's data, and with {runs:,} runs and {events:,} events")
+        print(f"Best of {REPEATS}, in ms, on the demo's data, and with {runs:,} runs and {events:,} events")
         for path, before, after in zip(paths, few, many, strict=True):
             print(f"{re.sub(r'[0-9a-f-]{36,}', 'ID', path):<44}{before:8.1f}{after:8.1f}{after / before:7.2f}x")
         long_run(hypha, web)

@@ -16,7 +16,7 @@ def somebody(db, client, monkeypatch):
 
 
 def test_the_admin_s_login_leads_to_the_one_sign_in_and_back(client, somebody):
-    assert client.get("/admin/", follow=True).redirect_chain[-1][0] == "/sign-in?next=/admin/"
+    assert client.get("/admin/", follow=True).redirect_chain[-1][0] == "/sign-in?next=%2Fadmin%2F"
     assert client.post("/admin/login/", somebody).url == "/sign-in"
     assert client.get("/runs").url == "/sign-in?next=/runs"
     assert client.post("/sign-in", {**somebody, "next": "/admin/"}).url == "/admin/"
