@@ -1,4 +1,4 @@
-"""The admin's sidebar: the review queue, then each app's tables that the person may open."""
+"""The admin's sidebar: the way back, the review queue, then each app's tables that the person may open."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from memory.models import QueueItem
 
 
 def groups(request: HttpRequest) -> list[dict[str, Any]]:
-    first, rest = [], []
+    first, rest = [{"title": "Dashboard", "link": "/", "icon": "space_dashboard", "active": False}], []
     for app in admin.site.get_app_list(request):
         items = {table["model"]: {"title": table["name"], "link": table["admin_url"]} for table in app["models"]}
         if item := items.pop(QueueItem, None):
-            first.append({"items": [item | {"icon": "rule"}]})
+            first.append(item | {"icon": "rule"})
         rest.append({"title": app["name"], "items": list(items.values())})
-    return first + rest
+    return [{"items": first}, *rest]

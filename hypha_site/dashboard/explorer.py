@@ -14,6 +14,7 @@ from access.wire import Name, parse
 from hypha_core.jsontext import clean_text
 from hypha_site.dashboard.pages import PAGE, Form, action, done, page, read, show
 from memory import entitlement, indexing, records, retrieval
+from memory.lifecycle import upkeep
 from memory.models import Scope
 from memory.rules.vocabulary import MemoryType, Visibility
 from memory.shapes import Filter, Moment, ScopeRef, Search, View
@@ -121,7 +122,13 @@ def _bar(hit: Hit, best: float) -> list[tuple[str, float, str, str]]:
 @page(Right.READ_INDEX)
 def index(request: HttpRequest, principal: Principal) -> HttpResponse:
     letters = indexing.dead_letters(principal).order_by("id")[:PAGE]
-    return show(request, "memory/index", index=indexing.state(principal), letters=letters)
+    neglected = upkeep.dead_letters(principal)[:PAGE]
+    return show(request, "memory/index", index=indexing.state(principal), letters=letters, neglected=neglected)
+
+
+@action(Right.OPERATE)
+def retry_upkeep(request: HttpRequest, principal: Principal) -> HttpResponse:
+    return done(request, f"Queued {upkeep.retry(principal)} again.")
 
 
 @action(Right.OPERATE)

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from pydantic import Field
 
 from access.principals import Principal, Right
+from access.problems import invalid
 from access.wire import Name
 from hypha_core import jsontext
 from hypha_site.dashboard.pages import Form, action, done, newest, page, read, show, typed_json
@@ -57,6 +58,8 @@ def _context(row: dict[str, str]) -> dict[str, object]:
 def decide(request: HttpRequest, principal: Principal, approval_id: UUID) -> HttpResponse:
     form, asked = read(Decision, request.POST), presenting.show_approval(principal, approval_id)
     arguments = typed_json("arguments", form.arguments) if form.decision == "approve" else None
+    if form.decision == "approve" and asked.kind is ApprovalKind.EFFECT and not isinstance(arguments, dict):
+        raise invalid("arguments: they are a JSON object.")
     edited = None if jsontext.canonical(arguments) == jsontext.canonical(asked.arguments) else arguments
     result = _result(form.result) if form.decision == "happened" else None
     approvals.decide(principal, approval_id, form.decision, reason=form.reason, arguments=edited, result=result)

@@ -12,7 +12,6 @@ UNFOLD: dict[str, Any] = {
     "SITE_SUBHEADER": "Admin",
     "SITE_ICON": "/static/favicon.svg",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/favicon.svg"}],
-    "SITE_DROPDOWN": [{"icon": "space_dashboard", "title": "Dashboard", "link": "/"}],
     "SIDEBAR": {"navigation": "hypha_site.dashboard.admin_sidebar.groups"},
     "BORDER_RADIUS": "6px",
     "COLORS": {

@@ -11,6 +11,8 @@ from access.principals import Principal, Right
 from hypha_site.dashboard import charts, health
 from hypha_site.dashboard.pages import Form, page, read, show
 from memory import conflicts, indexing
+from memory.lifecycle import upkeep
+from memory.models import Lane
 from runs import entitlement, pins
 from runs.harness.lifecycle import UNFINISHED, Phase, Status
 from runs.models import Circuit
@@ -54,15 +56,18 @@ def _needs(principal: Principal) -> list[Need]:
     needs = [
         Need("Approvals", _count(entitlement.approvals(principal).filter(decision=None)), reverse("approvals")),
         Need("Quarantined runs", _count(quarantined), reverse("runs") + "?status=waiting&state=Quarantined"),
-        Need("Dead letters", _count(indexing.dead_letters(principal)), reverse("index")),
+        Need(
+            "Dead letters", _count(indexing.dead_letters(principal), upkeep.dead_letters(principal)), reverse("index")
+        ),
         Need("Drifted tools", _count(pins.visible_to(principal, drifted=True)), reverse("tools")),
     ]
     if principal.may(Right.REVIEW):
         open_conflicts = conflicts.listing(principal).filter(closed_at=None)
-        needs.insert(2, Need("Memory conflicts", _count(open_conflicts), reverse("admin:memory_queueitem_changelist")))
+        lane = f"{reverse('admin:memory_queueitem_changelist')}?lane={Lane.CONFLICTS.value}"
+        needs.insert(2, Need("Memory conflicts", _count(open_conflicts), lane))
     return needs
 
 
-def _count(rows: QuerySet[Any]) -> str:
-    count = rows.values("pk")[:MOST_COUNTED].count()
+def _count(*kinds: QuerySet[Any]) -> str:
+    count = sum(rows.values("pk")[:MOST_COUNTED].count() for rows in kinds)
     return f"{count:,}" if count < MOST_COUNTED else f"{MOST_COUNTED - 1}+"

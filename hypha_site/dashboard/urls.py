@@ -53,6 +53,7 @@ urlpatterns = [
     path("memory/scopes/<str:scope_hash>", explorer.scope, name="scope"),
     path("memory/index", explorer.index, name="index"),
     path("memory/index/retry", explorer.retry, name="retry"),
+    path("memory/index/retry-upkeep", explorer.retry_upkeep, name="retry-upkeep"),
     path("memory/index/discard", explorer.discard, name="discard"),
     path("packs", packs.packs, name="packs"),
     path("publish", packs.publish, name="publish"),

@@ -19,6 +19,9 @@ from tests.scripts import call, say, together
 from tests.world import ok
 
 HOSTILE = '<img src=x onerror="window.owned=1"><script>window.owned=1</script>'
+KEEP_STREAMED = """() => new MutationObserver(() => {
+    window.streamed ||= document.querySelector(".tokens")?.textContent;
+}).observe(document.body, {subtree: true, childList: true})"""
 
 
 def held(reply):
@@ -52,8 +55,7 @@ def test_signing_in_chatting_approving_and_watching_it_finish(live, visit):
     page.get_by_role("button", name="Approve").click()
 
     expect(page.locator("#events")).to_contain_text("step 2")
-    page.evaluate("""() => new MutationObserver(() => (window.streamed ||= document.querySelector(".tokens")?.textContent))
-                              .observe(document.body, {subtree: true, childList: true})""")
+    page.evaluate(KEEP_STREAMED)
     speak()
     expect(page.locator(".answer strong")).to_have_text("refunded")
     assert page.evaluate("window.streamed") == "It is **refunded**."
@@ -196,7 +198,7 @@ def test_the_scrubber_keyboard_theme_and_local_time(live, visit):
     page.get_by_role("button", name="Switch between light and dark").click()
     page.keyboard.type("gd")
     expect(page.locator("html")).to_have_class(re.compile("dark"))
-    page.get_by_role("link", name="Dashboard").last.click()
+    page.get_by_role("link", name="Dashboard").first.click()
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
 
@@ -256,7 +258,8 @@ def serious(page, **options):
 
 def test_every_page_of_the_demo_is_accessible_in_both_themes_and_fits_a_phone(live, demo, visit):
     page, faults, seen = visit(live, None, tenant="demo"), [], set()
-    waiting = ["/sign-in", "/runs?pack=sample-support&status=completed", "/packs/sample-document-approval"]
+    waiting = ["/sign-in", "/runs?userId=demo-lyon&status=waiting", "/memory?q=demo-lyon"]
+    waiting.append("/packs/sample-document-approval")
     while waiting:
         address = waiting.pop(0)
         if address.startswith(("/admin", "/api", "/cases")) or kind_of(address) in seen:

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from memory.models import Scope, Upkeep
 from tests.world import ok
 
 ME = {"userId": "c_7"}
@@ -40,3 +41,13 @@ def test_a_query_shows_scores_and_says_why_a_record_was_left_out(desk, write, ap
     for_operator = desk("operator").text(scope, q="tea")
     assert ("only a reviewer may read" in for_operator, "pills" in for_operator) == (True, False)
     assert desk("operator").get(f"/memory/{hidden['id']}").status_code == 404
+
+
+def test_upkeep_that_was_given_up_is_counted_and_retried(desk, write):
+    write("Likes plums")
+    Upkeep.objects.update_or_create(scope=Scope.objects.get(), defaults={"due_at": None, "error": "It broke."})
+    me = desk("operator")
+    assert "Dead letters 1" in me.text("/overview")
+    assert "user c_7 It broke." in me.text("/memory/index")
+    me.press("/memory/index/retry-upkeep")
+    assert "Dead letters 0" in me.text("/overview")

@@ -21,8 +21,9 @@ def test_an_effect_shows_its_rule_decision_and_receipt(world, desk, shop):
     shop.answer("refund", {"paid": "r-77"})
     run = world.say("Refund", call("refund", amount=900), say("Done."))
     assert "not JSON" in decide(desk, run, "approve", arguments="{amount")
+    assert "a JSON object" in decide(desk, run, "approve", arguments="")
     assert decide(desk, run, "approve", arguments='{"amount": 40}', reason="Only the lid.") == "Recorded: approve. ×"
-    assert "closed" in decide(desk, run, "approve")
+    assert "closed" in decide(desk, run, "reject")
     world.settle(run)
     shown = desk().text(f"/runs/{run['id']}", tab="effects")
     assert "by default-owner, who edited the arguments: Only the lid. allow tool.name ==" in shown
