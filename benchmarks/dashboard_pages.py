@@ -1,4 +1,4 @@
-"""Each page of the dashboard on the demo's data, and again among 100,000 runs; then a run of 5,000 events."""
+"""Each page of the dashboard on the demo's data, beside the same among 100,000 runs; then a run of 5,000 events."""
 
 import argparse
 import re
@@ -85,10 +85,16 @@ def signed_in(hypha):
     return web
 
 
-def milliseconds(web, paths, repeats=REPEATS):
-    """The best of several tries. The pages take turns, so that a busy moment does not fall on one."""
-    rounds = [[web.get(path).raise_for_status().elapsed.total_seconds() for path in paths] for _ in range(repeats)]
+def milliseconds(requests, repeats=REPEATS):
+    """The best of several tries at each client and path. They take turns, so that a busy moment falls on all."""
+    rounds = [
+        [web.get(path).raise_for_status().elapsed.total_seconds() for web, path in requests] for _ in range(repeats)
+    ]
     return [1000 * min(times) for times in zip(*rounds, strict=True)]
+
+
+def named(path):
+    return re.sub(r"[0-9a-f-]{36,}", "ID", path)
 
 
 def long_run(hypha, web):
@@ -99,10 +105,9 @@ def long_run(hypha, web):
     path = f"/runs/{run['id']}"
     print(f"\nA run of {run['seq']:,} events")
     views = [path, *(f"{path}?{query}" for query in ("detail=state", "detail=prompt", "tab=effects", "tab=graphs"))]
-    for view, taken in zip(
-        [*views, "its conversation"], milliseconds(web, [*views, f"/sessions/{session}"], 5), strict=True
-    ):
-        print(f"{view.replace(run['id'], 'ID'):<44}{taken:8.0f} ms")
+    views.append(f"/sessions/{session}")
+    for view, taken in zip(views, milliseconds([(web, view) for view in views], 3), strict=True):
+        print(f"{named(view):<44}{taken:8.0f} ms")
     with sync_playwright() as playwright:
         page = browser.launch(playwright).new_page(viewport=browser.DESKTOP)
         page.context.add_cookies(
@@ -120,19 +125,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000)
     count = parser.parse_args().runs
-    with rig.installation({"long": ("lookup", STEPS, 0)}) as hypha, hypha.database() as database:
-        hypha.command("demo")
-        web, paths = signed_in(hypha), pages(database)
-        few = milliseconds(web, paths)
-        multiply(database, count)
-        many = milliseconds(web, paths)
-        runs, events = (
-            database.execute(f"SELECT count(*) FROM runs_{name}").fetchone()[0] for name in ("run", "event")
-        )
+    with rig.installation({"long": ("lookup", STEPS, 0)}) as small, rig.installation({}) as large:
+        for hypha in (small, large):
+            hypha.command("demo")
+        with small.database() as few, large.database() as many:
+            paths = list(zip(pages(few), pages(many), strict=True))
+            multiply(many, count)
+            runs, events = many.execute("SELECT count(*), sum(seq) FROM runs_run").fetchone()
+        webs = signed_in(small), signed_in(large)
         print(f"Best of {REPEATS}, in ms, on the demo's data, and with {runs:,} runs and {events:,} events")
-        for path, before, after in zip(paths, few, many, strict=True):
-            print(f"{re.sub(r'[0-9a-f-]{36,}', 'ID', path):<44}{before:8.1f}{after:8.1f}{after / before:7.2f}x")
-        long_run(hypha, web)
+        for pair in paths:
+            before, after = milliseconds(list(zip(webs, pair, strict=True)))
+            print(f"{named(pair[0]):<44}{before:8.1f}{after:8.1f}{after / before:7.2f}x")
+        long_run(small, webs[0])
 
 
 if __name__ == "__main__":

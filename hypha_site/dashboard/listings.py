@@ -86,13 +86,15 @@ def _with_texts(rows: QuerySet[Run]) -> QuerySet[Any]:
 
 
 def _search(rows: QuerySet[Run], words: str, before: UUID | None) -> Window:
-    ids, unread = newest(rows.values_list("id", named=True), before, SEARCHED)
+    rows = rows.filter(id__lt=before) if before else rows
+    edge = list(rows.order_by("-id").values_list("id", flat=True)[SEARCHED - 1 : SEARCHED + 1])
+    last = edge[0] if len(edge) > 1 else None
     stored = jsontext.dumps(words.strip())[1:-1]
-    matching = Q(opening__icontains=stored) | Q(ending__icontains=stored) | Q(user_id=words.strip())
+    matching = Q(opening__icontains=stored) | Q(ending__icontains=stored)
     if re.fullmatch(r"[0-9a-f]{8}", stored):
         matching |= Q(id__endswith=stored)
-    found = newest(_with_texts(rows.filter(id__in=[row.id for row in ids])).filter(matching), None)
-    return Window(found.rows, found.older or unread)
+    found = newest(_with_texts(rows.filter(id__gte=last) if last else rows).filter(matching), None)
+    return Window(found.rows, found.older or last)
 
 
 def _first_id_at(moment: datetime) -> UUID:

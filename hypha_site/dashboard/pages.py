@@ -20,7 +20,7 @@ from access.problems import Problem, invalid
 from access.wire import Wire, parse
 from hypha_core import jsontext
 
-PAGE = 50
+PAGE = 25
 
 View = Callable[..., HttpResponse]
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from access.principals import Principal, Right
 from hypha_site.dashboard.explorer import WITH_HISTORY, readable_among
-from hypha_site.dashboard.pages import PAGE, Earlier, newest, page, read, show
+from hypha_site.dashboard.pages import Earlier, newest, page, read, show
 from memory import audit, records
 from memory.models import ManagedMemory
 from memory.records import Record
@@ -19,6 +19,7 @@ from runs import lineage, presenting
 
 MOST_VERSIONS = 20
 RUNS = 10
+CHANGES = 100
 
 
 class Version(NamedTuple):
@@ -42,7 +43,9 @@ def one_record(request: HttpRequest, principal: Principal, memory_id: UUID) -> H
         around=passage and _around(passage.text, passage.quote),
         versions=_on_a_line(_versions(principal, memory)),
         relations=[(relation, related.get(relation.target_id)) for relation in memory.relations],
-        trail=[audit.show(principal, entry) for entry in audit.history(principal, memory_id).order_by("-seq")[:PAGE]],
+        trail=[
+            audit.show(principal, entry) for entry in audit.history(principal, memory_id).order_by("-seq")[:CHANGES]
+        ],
         **newest(users, read(Earlier, request.GET).before, RUNS)._asdict(),
     )
 
