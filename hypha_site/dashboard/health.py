@@ -26,7 +26,8 @@ def beat() -> None:
     now, name = time.time(), f"{socket.gethostname()}:{os.getpid()}"
     with suppress(RedisError), broker.client().pipeline(transaction=False) as pipe:
         for queue in current_app.amqp.queues.consume_from:
-            pipe.zadd(f"workers:{queue}", {name: now}).zremrangebyscore(f"workers:{queue}", 0, now - SILENT_SECONDS)
+            pipe.zadd(f"workers:{queue}", {name: now})
+            pipe.zremrangebyscore(f"workers:{queue}", 0, now - SILENT_SECONDS)
         pipe.execute()
 
 
@@ -34,7 +35,8 @@ def queues() -> list[Queue] | None:
     """None while Redis is away."""
     with suppress(RedisError), broker.client().pipeline(transaction=False) as pipe:
         for queue in QUEUES:
-            pipe.llen(queue).zrangebyscore(f"workers:{queue}", time.time() - SILENT_SECONDS, "+inf")
+            pipe.llen(queue)
+            pipe.zrangebyscore(f"workers:{queue}", time.time() - SILENT_SECONDS, "+inf")
         answers = pipe.execute()
         return [
             Queue(queue, messages, sorted(name.decode() for name in beats))

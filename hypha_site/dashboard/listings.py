@@ -2,13 +2,14 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils import timezone
 
 from access.principals import Principal, Right
 from access.wire import Name
@@ -64,6 +65,9 @@ def sessions(request: HttpRequest, principal: Principal) -> HttpResponse:
     last = Run.objects.filter(session=OuterRef("id"), number=OuterRef("run_count"))
     opening = Event.objects.filter(run__session=OuterRef("id"), run__number=1, seq=1)
     rows = rows.annotate(status=Subquery(last.values("status")), opening=Subquery(opening.values("body")))
+    if filters.pack != EXTRACTION:
+        # Extractions shadow conversations, and their ids do not begin with a time, so most would sort first.
+        rows = rows.exclude(pack=EXTRACTION).filter(id__lt=_first_id_at(timezone.now() + timedelta(days=1)))
     window = newest(rows.filter(pack=filters.pack) if filters.pack else rows, filters.before)
     for row in window.rows:
         row.input = _input(row.opening, row.pack) if row.run_count else ""

@@ -159,6 +159,7 @@ def test_each_role_and_tenant_sees_only_what_it_may(mind, world, desk):  # noqa:
     assert "c_7" in desk().text("/memory")
     assert not any("c_7" in desk("owner", "other").text(path) for path in ("/memory", "/runs", "/sessions"))
     assert ("Approvals" in desk().text("/memory"), "Approvals" in desk("reviewer").text("/memory")) == (True, False)
+    assert ["Facts in" in desk().text("/sessions", pack=pack) for pack in ("", "memory-extraction")] == [False, True]
     assert desk("reviewer").get("/").url == "/memory"
 
 
