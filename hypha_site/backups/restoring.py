@@ -81,6 +81,8 @@ def _migrate(only: list[tuple[str, str]] | None = None) -> None:
 def _load_tables(backup: ZipFile, manifest: archive.Manifest) -> None:
     with connection.cursor() as cursor:
         cursor.execute("SET CONSTRAINTS ALL DEFERRED")
+        # What triggers derive, such as the review queue, is in the backup already.
+        _switch_triggers(manifest, "DISABLE")
         # Migrations may have added rows, which the backup has as well.
         cursor.execute(f"TRUNCATE {', '.join(map(connection.ops.quote_name, manifest.tables))}")
         for table, columns in manifest.tables.items():
@@ -91,6 +93,12 @@ def _load_tables(backup: ZipFile, manifest: archive.Manifest) -> None:
             cursor.execute("SELECT setval(quote_ident(%s), %s)", [sequence, value])
     # A table cannot be altered while checks of its keys are pending.
     connection.check_constraints()
+    _switch_triggers(manifest, "ENABLE")
+
+
+def _switch_triggers(manifest: archive.Manifest, verb: str) -> None:
+    for table in manifest.tables:
+        database.rows(f"ALTER TABLE {connection.ops.quote_name(table)} {verb} TRIGGER USER")
 
 
 def load_files(backup: ZipFile) -> None:

@@ -34,6 +34,7 @@ def fill(live):
     tea, bakery = (remember(owner, text).json()["id"] for text in ("Likes tea\tand\n\\jam", "Owns a bakery"))
     ok(owner.post(f"/memories/{tea}/verify"))
     ok(owner.post(f"/memories/{bakery}/invalidate", json={"reason": "Untrue"}))
+    ok(owner.post("/memories", json={"scope": {"userId": "ben"}, "content": "Awaits review"}))
     until(lambda: not ok(owner.get("/memory-index"))["pending"], "the index")
     return live.submit(live.open("support", "ben"))
 

@@ -24,6 +24,8 @@ def test_an_installation_survives_two_moves_and_no_refund_is_paid_twice(servers,
         second.command("backup", str(tmp_path / "while-running.zip"))
     with ZipFile(tmp_path / "while-running.zip") as latest:
         assert b"Keeps bees" in latest.read("tables/memory_managedmemory")
+        # One record waited for review in the backup, and a trigger has added the other since.
+        assert len(latest.read("tables/memory_queueitem").splitlines()) == 2
 
 
 def altered(path, **members):
