@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from access.principals import Principal, Right
@@ -17,6 +18,8 @@ from hypha_infra import database
 from hypha_infra.deployment import SECRETS
 from hypha_site.dashboard.chat import input_for
 from hypha_site.dashboard.pages import Earlier, Form, action, done, newest, page, read, show
+from hypha_site.webhooks import sending
+from hypha_site.webhooks.models import Delivery
 from memory.shapes import Moment
 from runs import pins, schedules, steering, submitting
 from runs.adapters.base import CHECK_SECONDS, Failure
@@ -51,11 +54,19 @@ def _sections() -> dict[str, dict[str, object]]:
     return {"models": settings.HYPHA.models, "connections": settings.HYPHA.connections}
 
 
+def undelivered(principal: Principal) -> QuerySet[Delivery]:
+    return sending.visible(principal).filter(status=Delivery.Status.DEAD)
+
+
+@action(Right.OPERATE)
+def retry_webhooks(request: HttpRequest, principal: Principal) -> HttpResponse:
+    return done(request, f"Queued {sending.retry(principal)} again.")
+
+
 @page(Right.OPERATE)
 def deployment(request: HttpRequest, principal: Principal) -> HttpResponse:
-    return show(
-        request, "settings/deployment", sections={name: list(each.items()) for name, each in _sections().items()}
-    )
+    sections = {name: list(each.items()) for name, each in _sections().items()}
+    return show(request, "settings/deployment", sections=sections, letters=newest(undelivered(principal), None).rows)
 
 
 @action(Right.OPERATE)

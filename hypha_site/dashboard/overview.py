@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from access.principals import Principal, Right
-from hypha_site.dashboard import charts, health
+from hypha_site.dashboard import charts, controls, health
 from hypha_site.dashboard.pages import Form, page, read, show
 from memory import conflicts, indexing
 from memory.lifecycle import upkeep
@@ -59,6 +59,7 @@ def _needs(principal: Principal) -> list[Need]:
         Need(
             "Dead letters", _count(indexing.dead_letters(principal), upkeep.dead_letters(principal)), reverse("index")
         ),
+        Need("Unsent webhooks", _count(controls.undelivered(principal)), reverse("deployment")),
         Need("Drifted tools", _count(pins.visible_to(principal, drifted=True)), reverse("tools")),
     ]
     if principal.may(Right.REVIEW):

@@ -62,6 +62,7 @@ urlpatterns = [
     path("packs/<slug:pack>/make-current", packs.make_current, name="make-current"),
     path("settings", controls.deployment, name="deployment"),
     path("settings/check", controls.check, name="check"),
+    path("settings/retry-webhooks", controls.retry_webhooks, name="retry-webhooks"),
     path("settings/tools", controls.tools, name="tools"),
     path("settings/tools/switch", controls.switch, name="switch"),
     path("settings/tools/<uuid:pin_id>/accept", controls.accept_drift, name="accept-drift"),

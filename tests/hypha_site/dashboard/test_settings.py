@@ -3,6 +3,7 @@ import re
 
 from django.test import Client
 
+from hypha_site.webhooks.models import Delivery
 from runs import pins
 from runs.adapters.scripted import ScriptedModel
 from runs.models import Schedule
@@ -98,3 +99,12 @@ def test_the_first_page_says_when_replies_are_scripted(world, desk):
     assert "scripted" not in desk().text("/")
     world.deploy(models={})
     assert re.search("replies are scripted.*HYPHA_MODEL", desk().text("/"))
+
+
+def test_a_webhook_that_was_given_up_is_counted_and_retried(desk):
+    Delivery.objects.create(tenant="default", webhook="crm", type="run.failed", status="dead", error="It said 500.")
+    me = desk("operator")
+    assert "Unsent webhooks 1" in me.text("/overview")
+    assert "crm run.failed It said 500." in me.text("/settings")
+    assert me.press("/settings/retry-webhooks").startswith("Queued 1")
+    assert "Unsent webhooks 0" in me.text("/overview")
