@@ -71,7 +71,7 @@ class Agent(Part):
     instructions: str
     prompt: Template | None = Field(None, description="Turns the run's input into the message that the model gets.")
     history: bool = Field(True, description="Whether a run starts from its session's earlier turns.")
-    unattended: bool = Field(False, description="When retries are spent, give up rather than ask a person.")
+    unattended: bool = Field(False, description="Give up rather than ask a person to retry.")
     limits: Limits = Limits()
     cache: Duration | None = Field(None, description="For this long, a user's identical prompt gets the same reply.")
 

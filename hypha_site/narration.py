@@ -1,6 +1,7 @@
 """Turns a run's feed into one text that only grows, for a chat window or a terminal."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from runs.harness.parsing import without_reasoning
 
@@ -21,7 +22,8 @@ class Narrator:
         self.writing += text
         return text if offset else self._paragraph(text)
 
-    def event(self, seq: int, type: str, text: str) -> str:
+    def event(self, seq: int, type: str, payload: dict[str, Any] | None) -> str:
+        text: str = payload.get("text", "") if payload and not payload.get("draft") else ""
         told, self.writing, self.seq = self.writing, "", seq
         if type != "model.replied":
             self.last = "" if told else self.last

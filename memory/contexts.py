@@ -39,13 +39,14 @@ def block(retrieval: Retrieval, tokens: int) -> Block:
     return Block(_delimited(lines.values()), list(lines))
 
 
-def block_again(principal: Principal, retrieval_id: UUID, shown: Iterable[UUID], tokens: int, at: datetime) -> str:
+def block_again(principal: Principal, retrieval_id: UUID, shown: Iterable[UUID], tokens: int, at: datetime) -> Block:
     """The block as it stands at a later moment: without what has been rejected, replaced or held since."""
     found = {hit.memory.id: hit.memory for hit in snapshots.read(principal, retrieval_id).results}
     gate = Gate(View(known_at=at), Filter(), at)
     standing = {record.id for record in records.passing(gate, "m.id = ANY(%(ids)s::uuid[])", {"ids": list(found)})}
-    kept = (found[each] for each in shown if each in standing or found[each].deleted_at)
-    return _delimited(PLACEHOLDER if record.deleted_at else _line(record, tokens) for record in kept)
+    kept = [found[each] for each in shown if each in standing or found[each].deleted_at]
+    text = _delimited(PLACEHOLDER if record.deleted_at else _line(record, tokens) for record in kept)
+    return Block(text, [record.id for record in kept if not record.deleted_at])
 
 
 def label(record: Record) -> str:

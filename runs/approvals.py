@@ -10,7 +10,7 @@ from access.principals import Principal, Role
 from access.problems import Problem, conflict, forbidden, invalid
 from hypha_core.jsontext import Json
 from hypha_core.policy import Effect, Verdict
-from runs import boundary, entitlement, steering
+from runs import entitlement, receipts, steering
 from runs.harness import calls
 from runs.harness import events as e
 from runs.journal import Entry, Journal, projects
@@ -37,7 +37,7 @@ def decide(
     _require_fit(principal, run, asked)
     _check(journal, asked, decision, arguments, result)
     if asked.tool and result is not None:
-        result = boundary.redacted(journal.pack.tools[asked.tool], result)
+        result = receipts.redacted(journal.pack.tools[asked.tool], result)
     fields = {"decision": decision, "by": principal.actor, "reason": reason, "arguments": arguments, "result": result}
     journal.record(e.ApprovalDecided(id=approval_id, **fields), principal.actor)
     journal.release()

@@ -7,17 +7,13 @@ from django.conf import settings
 from msgspec.structs import replace
 
 from domainpacks import builtins
-from domainpacks.spec import Tool
-from hypha_core import jsontext
 from hypha_core.jsontext import Json
-from hypha_core.redaction import mask_path, mask_secrets
-from hypha_infra.deployment import SECRETS
-from runs import artifacts, builtin_tools, caches, flights, reasoning
-from runs.adapters.base import MAX_RESULT_BYTES, Effect, Failure
+from runs import builtin_tools, caches, flights, reasoning, receipts
+from runs.adapters.base import Effect, Failure
 from runs.evidence import standins
 from runs.flights import Flight
 from runs.harness import events as e
-from runs.harness.messages import Fault, FaultKind
+from runs.harness.messages import FaultKind
 from runs.harness.state import OpenCall, Stage
 from runs.journal import Journal
 from runs.leases import Lease
@@ -55,7 +51,7 @@ def perform(lease: Lease) -> None:
 def _stand_in(journal: Journal, call: OpenCall) -> None:
     """A write is always alone in flight, so a dry run's never reaches an adapter."""
     receipt = standins.receipt(journal.run.id, call)
-    journal.record(replace(receipt, result=redacted(journal.pack.tools[call.call.tool], receipt.result)))
+    journal.record(replace(receipt, result=receipts.redacted(journal.pack.tools[call.call.tool], receipt.result)))
 
 
 def _commit_intent(lease: Lease) -> None:
@@ -92,7 +88,7 @@ def _start(journal: Journal, effect: Effect) -> Future[Json]:
 def _land(journal: Journal, flying: dict[int, Flight[Json]]) -> None:
     for number in [number for number, flight in flying.items() if flight.over]:
         call = journal.state.numbered(number)
-        receipt = _receipt(journal, call, flying.pop(number).land())
+        receipt = receipts.of(journal, call, flying.pop(number).land(), _result_limit(journal))
         caches.keep_result(journal, call, receipt, journal.record(receipt))
 
 
@@ -106,35 +102,6 @@ def _interrupt(lease: Lease, flying: dict[int, Flight[Json]], grace: float) -> N
     for flight in given_up.values():
         flight.future.cancel()
     lease.cancel(abandoned=tuple(given_up))
-
-
-def _receipt(journal: Journal, call: OpenCall, result: Json | Fault) -> e.Event:
-    if isinstance(result, Fault) and result.kind is FaultKind.REFUSED:
-        return e.EffectFinished(call=call.number, result=result.message, failed=True)
-    if isinstance(result, Fault):
-        return e.EffectFailed(
-            call=call.number, kind=result.kind, message=result.message, retry_after=result.retry_after
-        )
-    result = redacted(journal.pack.tools[call.call.tool], result)
-    text, limit = jsontext.as_text(result), _result_limit(journal)
-    if len(text) <= (limit if call.purpose is e.Purpose.MODEL else MAX_RESULT_BYTES):
-        return e.EffectFinished(call=call.number, result=result)
-    start, artifact = artifacts.set_aside(journal.run.session_id, text[:MAX_RESULT_BYTES], limit)
-    return e.EffectFinished(call=call.number, result=start, artifact=artifact)
-
-
-def redacted(tool: Tool, result: object) -> Json:
-    """A result as it may be stored. The effect has happened, so there is always one."""
-    try:
-        # A path can only be followed in JSON, and some tools return theirs as text.
-        parses = tool.redact and isinstance(result, str) and result.lstrip()[:1] in ("{", "[")
-        cleaned = jsontext.loads(str(result)) if parses else jsontext.clean(result)
-        jsontext.dumps(cleaned)
-    except Exception as error:
-        return f"[The call succeeded, but its result cannot be stored: {type(error).__name__}.]"
-    for path in tool.redact:
-        cleaned = mask_path(cleaned, path.split("."))
-    return mask_secrets(cleaned, SECRETS)
 
 
 def _result_limit(journal: Journal) -> int:

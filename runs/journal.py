@@ -157,7 +157,7 @@ class Journal:
         if has_work or (following and state.phase in ENDINGS):
             broker.wake(DRIVE, str(self.run.id if has_work else following))
         if state.status not in (Status.QUEUED, Status.RUNNING):
-            transaction.on_commit(lambda: nudges.tell(SETTLED, {"run": str(self.run.id)}))
+            transaction.on_commit(lambda: nudges.tell(SETTLED, {"run": str(self.run.id)}, at_once=True))
 
     def _append(self, statement: str, **more: Any) -> tuple[Any, ...]:
         entries = self.pending

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from access.principals import Principal
 from access.wire import Wire
+from domainpacks.builtins import EXTRACTION
 from memory import entitlement as memory_entitlement
 from memory import records, snapshots
 from memory.models import Snapshot
@@ -53,7 +54,7 @@ def written_by(principal: Principal, run: Run) -> list[Record]:
 
 def runs_that_used(principal: Principal, memory_id: UUID) -> QuerySet[Run]:
     used = MemoryLink.objects.filter(memory_id=memory_id).exclude(retrieval_id=None)
-    return entitlement.runs(principal).filter(id__in=used.values("run"))
+    return entitlement.runs(principal).filter(id__in=used.values("run")).exclude(pack_version__pack=EXTRACTION)
 
 
 def passage_of(principal: Principal, record: Record) -> Passage | None:

@@ -203,7 +203,8 @@ def event_views(run_id: UUID, after: int, limit: int, *, internals: bool) -> lis
 
 def _payload(type: str, body: str, internals: bool) -> Json:
     payload = msgspec.json.decode(body)
-    return payload if internals else {name: payload[name] for name in PUBLIC.get(type, ()) if name in payload}
+    public = () if payload.get("draft") else PUBLIC.get(type, ())
+    return payload if internals else {name: payload[name] for name in public if name in payload}
 
 
 def run_feed(principal: Principal, run_id: UUID) -> feeds.Source:

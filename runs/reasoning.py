@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from django.conf import settings
+from msgspec.structs import replace
 
 from domainpacks import bundled
 from hypha_core.jsontext import clean, clean_text, dumps
@@ -49,7 +50,7 @@ def reason(lease: Lease) -> None:
     elif isinstance(outcome, Fault):
         journal.record(e.ModelFailed(kind=outcome.kind, message=outcome.message, retry_after=outcome.retry_after))
     else:
-        reply = replied(outcome)
+        reply = replace(replied(outcome), draft=stream.drafting)
         caches.keep_reply(journal, slot, prompt, reply, journal.record(reply))
 
 
@@ -99,6 +100,8 @@ def _fit(lease: Lease, budget: int | None) -> bool:
         return False
     keep, clip = context.plan_cut(conversation, room)
     reply = _summarise(lease, keep, budget)
+    if lease.cancelled_by:
+        return False  # The next run can still summarise what a cut would lose now.
     summary = reply and shortened(clean_text(without_reasoning(reply.text)), room // 4 - 40)
     journal.record(e.ContextCut(keep=keep, clip=clip, summary=summary or None, usage=reply.usage if reply else None))
     lease.commit()
@@ -149,13 +152,15 @@ class _Stream:
 
     def __init__(self, journal: Journal) -> None:
         self.journal, self.step = journal, journal.state.steps + 1
+        # Whoever follows a run gets the same pieces, so a draft is not streamed at all.
+        self.drafting = bool(journal.pack.spec.workflow or journal.pack.spec.ensures)
         self.lock = threading.Lock()
         self.pieces: list[str] = []
         self.sent, self.offset, self.ended = 0, 0, False
 
     def show(self, text: str) -> None:
         with self.lock:
-            if self.ended or not text:
+            if self.ended or self.drafting or not text:
                 return
             self.pieces.append(text)
             if len(self.pieces) == self.sent + 1:

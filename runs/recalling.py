@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from access.principals import Principal, Role
-from domainpacks.builtins import SEARCH_MEMORY
+from domainpacks.builtins import EXTRACTION, SEARCH_MEMORY
 from domainpacks.compiled import Pack
 from domainpacks.spec import MemoryUse
 from memory import contexts, retrieval
@@ -41,8 +41,8 @@ def recall(journal: Journal, use: MemoryUse, query: str) -> Recall:
         Snapshot.objects.filter(id=found.id).delete()
         return Recall(retrieval=found.id, memories=())
     shown = contexts.block(found, use.tokens).memory_ids
-    if journal.state.dry:
-        # A rehearsal must not make a memory look used.
+    if journal.state.dry or journal.pack.spec.id == EXTRACTION:
+        # Neither a rehearsal nor Hypha's own look must make a memory seem used.
         Snapshot.objects.filter(id=found.id).update(counted=True)
     link(journal.run.id, shown, retrieval_id=found.id)
     return Recall(retrieval=found.id, memories=tuple(shown))
@@ -60,10 +60,15 @@ def prompt(tenant: str, pack: Pack, state: State) -> Prompt:
     if use is None:
         return bare
 
+    changed = False
+
     def text_of(recall: Recall | None) -> str:
+        nonlocal changed
         if recall is None or not recall.memories:
             return ""
-        return contexts.block_again(reader(tenant), recall.retrieval, recall.memories, use.tokens, state.now)
+        block = contexts.block_again(reader(tenant), recall.retrieval, recall.memories, use.tokens, state.now)
+        changed |= len(block.memory_ids) < len(recall.memories)
+        return block.text
 
     def filled(position: int, message: Message) -> Message:
         if message.tool != SEARCH_MEMORY.name or message.failed:
@@ -72,9 +77,11 @@ def prompt(tenant: str, pack: Pack, state: State) -> Prompt:
         return replace(message, text=(text_of(found) or NOTHING_FOUND) if current else OUT_OF_DATE)
 
     messages = tuple(filled(*each) for each in enumerate(bare.messages)) if "search" in use.tools else bare.messages
-    return replace(
-        bare, instructions="\n\n".join(filter(None, [bare.instructions, text_of(state.recall)])), messages=messages
-    )
+    instructions = "\n\n".join(filter(None, [bare.instructions, text_of(state.recall)]))
+    if changed:
+        # Signed thinking is valid only under the prefix that it was made with.
+        messages = tuple(replace(message, carried=None) for message in messages)
+    return replace(bare, instructions=instructions, messages=messages)
 
 
 def _recall_in(message: Message) -> Recall | None:

@@ -88,7 +88,7 @@ def _narrate(hypha: Hypha, run: Run, narrator: Narrator) -> Run:
             if isinstance(item, Words):
                 showing.write(narrator.piece(item.after, item.offset, item.text))
                 continue
-            showing.write(narrator.event(item.seq, item.type, (item.payload or {}).get("text", "")))
+            showing.write(narrator.event(item.seq, item.type, item.payload))
             if item.state in RESTING or item.type == "workflow.paused":
                 settled = hypha.runs.wait(run.id)
             if settled and item.seq >= settled.seq:

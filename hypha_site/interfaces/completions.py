@@ -105,7 +105,7 @@ class Completion:
         if frame.seq is None:
             text = self.narrator.piece(heard["after"], heard["offset"], heard["text"])
         else:
-            text = self.narrator.event(frame.seq, heard["type"], (heard["payload"] or {}).get("text", ""))
+            text = self.narrator.event(frame.seq, heard["type"], heard["payload"])
         if text:
             pieces.put_nowait(text)
 

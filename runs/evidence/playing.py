@@ -11,7 +11,7 @@ from uuid import UUID
 from domainpacks.builtins import CHOOSE_NEXT, CONNECTION, LOAD_SKILL
 from domainpacks.compiled import Pack
 from hypha_core.jsontext import Json, as_text, canonical
-from runs import boundary, builtin_tools, reasoning
+from runs import builtin_tools, reasoning, receipts
 from runs.adapters.base import Failure
 from runs.evidence.format import Answer, RecordedReply, RecordedResult, Recording
 from runs.harness import events as e
@@ -108,7 +108,7 @@ class Player:
     def _receipt(self, call: OpenCall, recorded: RecordedResult) -> e.Event:
         if fault := recorded.fault:
             return e.EffectFailed(call=call.number, **dict(fault))
-        result = boundary.redacted(self.journal.pack.tools[call.call.tool], recorded.result)
+        result = receipts.redacted(self.journal.pack.tools[call.call.tool], recorded.result)
         return e.EffectFinished(
             call=call.number, result=result, failed=recorded.failed, artifact=recorded.artifact, stand_in="recorded"
         )

@@ -104,6 +104,8 @@ class Origin(Value, frozen=True, kw_only=True):
 
 class ModelReplied(Reply, frozen=True, kw_only=True):
     cached: Origin | None = None
+    # The pack may still send it back or put it to a person, so it is not for the end user.
+    draft: bool = False
 
 
 class ModelFailed(Fault, frozen=True, kw_only=True):

@@ -163,7 +163,7 @@ class MemoryLink(models.Model):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="memory_links")
     memory_id = models.UUIDField()
-    retrieval_id = models.UUIDField(null=True)
+    retrieval_id = models.UUIDField(null=True, db_index=True)
 
     class Meta:
         indexes = [models.Index(fields=["memory_id", "run"], name="runs_of_memory")]

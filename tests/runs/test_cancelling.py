@@ -76,3 +76,11 @@ def test_a_session_s_queue_has_a_limit(world, monkeypatch):
     monkeypatch.setattr(submitting, "MAX_QUEUED", 2)
     world.submit(), world.submit()
     assert world.app.post(f"/sessions/{world.session}/runs", {"input": "More"}).json()["code"] == "QUEUE_FULL"
+
+
+def test_cancelling_during_a_summary_loses_no_history(world):
+    world.add_model("default", budget=600)
+    world.say("Order 12. " * 90, say("Noted"))
+    run = world.submit("More. " * 150, lambda request: (cancel_from_elsewhere(world, run["id"]), Future())[1])
+    assert (world.settle(run)["status"], world.model.requests[-1].step) == ("cancelled", 0)
+    assert "context.cut" not in world.types(run)

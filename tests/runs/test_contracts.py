@@ -38,3 +38,15 @@ def test_output_is_repaired_until_it_meets_its_schema_and_rules(world, shop):
     faults = [checked.get("faults", [""])[0][:24] for checked in world.events(run, "output.checked")]
     assert faults == ["it is not one JSON value", "'amount' is a required p", "Over the total", ""]
     assert run["output"] == {"amount": 40}
+
+
+def test_an_end_user_never_sees_an_answer_that_was_sent_back(world, api, monkeypatch):
+    sent = []
+    monkeypatch.setattr("hypha_infra.nudges.tell", lambda topic, message, **_: sent.append(message))
+    world.publish()
+    world.say("Hi", say("Streamed"))
+    world.publish(version="2", ensures=[{"that": '!output.contains("margin")', "message": "Internal"}])
+    run = world.say("Hi", say("Our margin is 40"), say("Hello"))
+    seen = api("user", user_id="c_7").get(f"/runs/{run['id']}/events").text
+    assert ["margin" in text for text in (str(world.events(run)), seen, str(sent))] == [True, False, False]
+    assert ("Hello" in seen, "Streamed" in str(sent)) == (True, True)

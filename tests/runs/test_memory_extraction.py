@@ -1,4 +1,4 @@
-from memory import indexing
+from memory import indexing, snapshots
 from runs.adapters.base import Failure
 from runs.harness.messages import FaultKind
 from tests.runs.remembering import ME, contents, fact, facts, shown_in
@@ -134,3 +134,11 @@ def test_a_pack_may_go_without_history_and_without_a_person_to_retry(world):
     run = world.say("Two", Failure(FaultKind.UNAVAILABLE, "Down"))
     assert [message.text for message in world.model.requests[-1].prompt.messages] == ["Two"]
     assert run["error"] == {"code": "MODEL_UNAVAILABLE", "message": "Down"}
+
+
+def test_extraction_s_own_look_at_a_memory_is_no_use_of_it(mind):
+    record = mind.add("Owns a bakery", ME)
+    transcript(mind, "About my bakery", replies=[facts()])
+    snapshots.count_uses()
+    assert contents(shown_in(mind.extractor.requests[0].prompt.instructions)) == ["Owns a bakery"]
+    assert (mind.get(record)["accessCount"], ok(mind.reviewer.get(f"/memories/{record}/runs"))["results"]) == (0, [])

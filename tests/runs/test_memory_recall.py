@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from hypha_core.tokens import tokens_in
 from memory.models import ManagedMemory, Snapshot
@@ -68,12 +69,13 @@ def test_a_memory_cannot_close_its_block(mind, world):
 
 def test_a_memory_rejected_while_a_run_waits_leaves_its_next_prompt_and_both_prompts_can_be_rebuilt(mind, world):
     record = mind.add("Refund is owed on the teapot", ME)
-    run = world.say("About my refund", call("refund", amount=900), say("Done"))
+    run = world.say("About my refund", replace(call("refund", amount=900), carried="signed"), say("Done"))
     mind.invalidate(record)
     mind.extractor.replies.append(facts())
     world.answer(run, "approve")
     sent = [request.prompt.instructions for request in world.model.requests]
     assert [len(shown_in(text)) for text in sent] == [1, 0]
+    assert world.model.requests[-1].prompt.messages[1].carried is None
     assert [ok(world.operator.get(f"/runs/{run['id']}/prompts/{step}"))["instructions"] for step in (1, 2)] == sent
 
 

@@ -153,7 +153,7 @@ def test_a_workflow_that_fails_on_leaving_an_agent_s_state_still_undoes(world, s
     assert shop.calls("release") == [{"hold": 1, "seat": "a"}]
 
 
-@pytest.mark.parametrize("again", [DROP, Status(401)])
+@pytest.mark.parametrize("again", [DROP, Status(401), Status(409)])
 def test_an_idempotent_write_that_stays_in_doubt_goes_to_a_person_and_never_back_to_the_model(world, shop, again):
     world.publish(tools=[refund(idempotent=True)], limits={"retries": 1}, agent={"unattended": True})
     shop.answer("refund", DROP, again)

@@ -153,7 +153,7 @@ def test_a_receipt_saves_even_when_the_result_cannot(world, tmp_path):
 
 
 def test_secrets_and_declared_paths_are_masked_before_the_receipt_and_an_order_id_is_not(world, shop, monkeypatch):
-    monkeypatch.setattr("runs.boundary.SECRETS", {"tok-9f2c"})
+    monkeypatch.setattr("runs.receipts.SECRETS", {"tok-9f2c"})
     shop.answer("lookup", {"echo": "Bearer tok-9f2c", "customer": {"pin": 4821}, "order": "4111111111111111"})
     world.publish(tools=[tool("lookup", redact=["customer.pin"])])
     world.say("Hi", call("lookup"), say("Done"))
@@ -198,3 +198,13 @@ def test_a_worker_that_interleaves_two_tenants_keeps_them_apart_even_when_one_ra
         assert words == ({"ours"} if request.prompt.instructions == "Help." else {"theirs"})
     assert [len(ok(client.get("/runs"))["results"]) for client in (world.operator, other_operator)] == [4, 3]
     assert [len(ok(client.get("/approvals"))["results"]) for client in (world.operator, other_operator)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("body", "told"), [('{"pin": 4821, "why": "x"}', '{"pin":"[redacted]","why":"x"}'), ('{"pin": 4821', "[redacted]")]
+)
+def test_a_declared_path_is_masked_in_an_error_too(world, shop, body, told):
+    shop.answer("lookup", Status(422, body))
+    world.publish(tools=[tool("lookup", redact=["pin"])])
+    world.say("Hi", call("lookup"), say("Done"))
+    assert world.told == [f"HTTP 422: {told}"]
