@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from access.config import Cors, RateLimits
 from hypha_infra.deployment import Section
 from hypha_site.telemetry.config import Logs, Traces
+from hypha_site.userdata.config import Retention
 from hypha_site.webhooks.config import Webhook
 from memory.config import Memory
 from runs.config import Connections, Models, Workers
@@ -17,6 +18,7 @@ class Deployment(Section):
     connections: Connections = Field({}, validate_default=True)
     memory: Memory = Memory()
     workers: Workers = Workers()
+    retention: Retention = Retention()
     rate_limits: RateLimits = RateLimits()
     cors: Cors = Cors()
     webhooks: dict[str, Webhook] = {}

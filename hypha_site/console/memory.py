@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 # These work on the database itself, and are the management command of the same name.
 ON_THE_SERVER = {
     "reindex": "on the server: move to the embedder that hypha.toml names",
-    "audit": "on the server: check that no scope's audit log has been altered",
 }
 COLUMNS: showing.Columns = {
     "ID": lambda memory: memory.id,

@@ -80,9 +80,9 @@ def test_the_log_refuses_change_and_shows_one_that_was_forced(store):
     for tamper in (lambda: entry.update(actor="nobody"), lambda: entry.update(body="{}"), entry.delete):
         with pytest.raises(DatabaseError), transaction.atomic():
             tamper()
-    call_command("memory", "audit", stdout=(said := StringIO()))
+    call_command("verify", stdout=(said := StringIO()))
     assert "intact" in said.getvalue()
     database.rows("ALTER TABLE memory_auditentry DISABLE TRIGGER USER")
     entry.update(status="active")
     with pytest.raises(CommandError, match="breaks at entry 2"):
-        call_command("memory", "audit")
+        call_command("verify")

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.progress import Progress
 
 from access.commands import ActionCommand
-from memory import audit, indexing, reindexing, spaces
+from memory import indexing, reindexing, spaces
 from memory.embedders import EmbedderDown
 from memory.lifecycle import upkeep
-from memory.models import IndexJob, Scope, Upkeep
+from memory.models import IndexJob, Upkeep
 
 
 class Command(ActionCommand):
@@ -20,7 +20,6 @@ class Command(ActionCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         verbs = parser.add_subparsers(dest="verb", required=True)
         verbs.add_parser("reindex", help="move to the embedder that hypha.toml names, while search goes on")
-        verbs.add_parser("audit", help="check that no scope's audit log has been altered")
         verbs.add_parser("upkeep", help="run retention, consolidation and decay in every scope now")
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -52,12 +51,6 @@ class Command(ActionCommand):
         if failed := Upkeep.objects.exclude(error=None).count():
             raise CommandError(f"Scopes in which a task failed: {failed}. Its error is in the log.")
         self.stdout.write(f"Scopes looked after: {Upkeep.objects.count()}.")
-
-    def audit(self) -> None:
-        breaks = [(scope, seq) for scope in Scope.objects.iterator() if (seq := audit.first_break(scope))]
-        if breaks:
-            raise CommandError("\n".join(f"The log of {scope.hash} breaks at entry {seq}." for scope, seq in breaks))
-        self.stdout.write(f"Every log is intact. Scopes checked: {Scope.objects.count()}.")
 
 
 def _try_embedder() -> None:
