@@ -71,7 +71,9 @@ def figures(tenant: str, width: int, by: str) -> dict[str, Any]:
     first = (int(time.time()) // width - count + 1) * width
     starts = [datetime.fromtimestamp(first + place * width, UTC) for place in range(count)]
     tallies = Tally.objects.filter(tenant=tenant, width=width, by=by, start__range=(starts[0], starts[-1]))
-    rows = list(tallies.values_list("name", "start", "count", "failed", "seconds", "tokens", "cost", "unpriced"))
+    rows: list[Any] = list(
+        tallies.values_list("name", "start", "count", "failed", "seconds", "tokens", "cost", "unpriced")
+    )
     totals: dict[str, Sum] = defaultdict(Sum)
     for name, _, *counts in rows:
         totals[name].add(*counts)

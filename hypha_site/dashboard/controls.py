@@ -50,7 +50,7 @@ class NewSchedule(Form):
     time_zone: Name = "UTC"
 
 
-def _sections() -> dict[str, dict[str, object]]:
+def _sections() -> dict[str, dict[str, Any]]:
     return {"models": settings.HYPHA.models, "connections": settings.HYPHA.connections}
 
 

@@ -27,7 +27,7 @@ DRAFT = "-higher-limit"
 QUESTION = "Why are so many teapots returned?"
 NEWS = ["we are closed on Monday", "prices rise in spring", "the shop is moving"]
 # Each customer, what they write, a fact in it with the words that it rests on, and the operator's decision.
-REFUNDS = [
+REFUNDS: list[tuple[str, str, tuple[str, str], dict[str, Any]]] = [
     (
         "demo-lyon",
         "My teapot from order A-1001 arrived cracked. I live in Lyon. Please send refunds to my card, not as vouchers.",

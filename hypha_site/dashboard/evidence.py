@@ -44,7 +44,7 @@ class Candidate(Form):
 def fork(request: HttpRequest, principal: Principal, run_id: UUID) -> HttpResponse:
     form = read(NewFork, request.POST)
     input = form.input and input_for(principal, presenting.show_run(principal, run_id).pack, form.input)
-    fork_id = forks.fork(principal, run_id, **dict(form) | {"input": input})
+    fork_id = forks.fork(principal, run_id, input=input, **form.model_dump(by_alias=False, exclude={"input"}))
     return go(f"{reverse('run', args=[fork_id])}?tab=forks")
 
 

@@ -86,7 +86,7 @@ def _filtered(principal: Principal, rows: QuerySet[Run], filters: RunFilters) ->
 
 def _with_texts(rows: QuerySet[Run]) -> QuerySet[Any]:
     opening = Event.objects.filter(run=OuterRef("id"), seq=1).values("body")
-    return presenting.with_details(rows).annotate(opening=Subquery(opening), user_id=F("session__user_id"))
+    return presenting.with_details(rows.annotate(opening=Subquery(opening), user_id=F("session__user_id")))
 
 
 def _search(rows: QuerySet[Run], words: str, before: UUID | None) -> Window:
@@ -113,7 +113,7 @@ def _as_id(text: str | None) -> UUID | None:
 
 
 def _input(opening: str | None, pack: str) -> jsontext.Json:
-    given = jsontext.loads(opening)["input"] if opening else "[erased]"
+    given: jsontext.Json = jsontext.loads(opening)["input"] if opening else "[erased]"
     with suppress(LookupError, TypeError):
         return f"Facts in: {given['messages'][0]['text']}" if pack == EXTRACTION else given
     return given

@@ -1,4 +1,4 @@
-"""Dresses the admin as the dashboard. The colours are those of `static/hypha.css`."""
+"""Dresses the admin as the dashboard. The colours are those of `static/tokens.css`."""
 
 from typing import Any
 

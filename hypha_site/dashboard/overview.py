@@ -28,7 +28,7 @@ class Looking(Form):
 
 class Need(NamedTuple):
     label: str
-    count: str
+    amount: str
     address: str
 
 

@@ -72,7 +72,7 @@ def _guarded(view: View, right: Right) -> View:
 
 
 def read(shape: type[F], sent: QueryDict) -> F:
-    return parse(shape, jsontext.clean({name: value for name, value in sent.dict().items() if value.strip()}))
+    return parse(shape, jsontext.clean({name: value for name, value in sent.dict().items() if str(value).strip()}))
 
 
 def typed_json(field: str, text: str | None) -> jsontext.Json:

@@ -131,9 +131,9 @@ def _forks(subject: Subject) -> dict[str, Any]:
     # A fork has a session of its own with the same user, and that is what an index leads to.
     beside = entitlement.sessions(principal).filter(user_id=run.session.user_id, forked_from=run.session_id)
     forks = presenting.with_details(entitlement.runs(principal).filter(session__in=beside, forked_from=run))
-    compares = run.forked_from_id and not subject.story.erased
+    source = None if subject.story.erased else run.forked_from_id
     return {
-        "comparison": compares and comparison.compare(principal, run.forked_from_id, run.id),
+        "comparison": source and comparison.compare(principal, source, run.id),
         "forks": newest(forks, None).rows,
         "versions": published.values_list("version", flat=True),
         "models": list(settings.HYPHA.models),

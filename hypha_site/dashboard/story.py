@@ -109,7 +109,7 @@ class Story:
             return
         effect = self.effects.get(payload.get("call") or self._asked.get(payload.get("id", "")) or 0)
         gist = as_text(_GISTS.get(event.type, _first_words)(payload))[:200]
-        self.lines.append(Line(event, " · ".join(filter(None, (effect and effect.tool, gist)))))
+        self.lines.append(Line(event, " · ".join(filter(None, (effect.tool if effect else "", gist)))))
         began = self._pair(self.lines[-1], payload)
         self._introduce(event, payload)
         if effect:

@@ -39,7 +39,7 @@ for _cell in ("th_open", "td_open"):
 def markdown(value: Json) -> SafeString:
     if not isinstance(value, str) or len(value) > LONGEST_MARKDOWN:
         return code(value)
-    return mark_safe(_markdown.render(value))
+    return SafeString(_markdown.render(value))
 
 
 @register.filter
