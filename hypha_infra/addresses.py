@@ -22,12 +22,13 @@ def _checked_url(url: str) -> str:
     return url
 
 
-def header_secret(variable: str) -> str:
+def header_secret(variable: str, shortest: int = 1) -> str:
     """A variable's value, for a header. What follows a scheme such as `Bearer` is a secret by itself too."""
-    value = secret_from(variable).strip()
+    value = secret_from(variable, shortest).strip()
     if not (value and value.isascii() and value.isprintable()):
         raise ValueError(f"the environment variable {variable} must hold one line of ASCII text")
-    SECRETS.update((value, re.sub(r"(?i)^(basic|bearer|token) +", "", value)))
+    if len(value) >= shortest:
+        SECRETS.update((value, re.sub(r"(?i)^(basic|bearer|token) +", "", value)))
     return value
 
 

@@ -12,6 +12,8 @@ from hypha_core.faults import explain
 
 # The values of every variable that the deployment names as a secret: masked in receipts and logs.
 SECRETS: set[str] = set()
+# No provider issues a shorter key. Local servers take a word such as `ollama`, which must not be masked in every text.
+SHORTEST_MODEL_KEY = 20
 
 
 class DeploymentError(Exception):
@@ -26,11 +28,12 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", ".")) / path.expanduser()
 
 
-def secret_from(variable: str) -> str:
+def secret_from(variable: str, shortest: int = 1) -> str:
     value = os.environ.get(variable)
     if not value:
         raise ValueError(f"the environment variable {variable} is not set")
-    SECRETS.add(value)
+    if len(value) >= shortest:
+        SECRETS.add(value)
     return value
 
 

@@ -50,7 +50,7 @@ HISTORY = (
 @pytest.fixture
 def make(server, monkeypatch):
     for name in ("OPENAI", "ANTHROPIC", "GEMINI"):
-        monkeypatch.setenv(f"{name}_API_KEY", f"key-of-{name}")
+        monkeypatch.setenv(f"{name}_API_KEY", f"the-long-enough-key-of-{name}")
 
     def model(provider, **options):
         kind, name, speak = PROVIDERS[provider]
@@ -419,20 +419,24 @@ def test_the_budget_leaves_room_for_the_reply(make):
 
 def test_each_server_gets_its_own_key_only(model, server, monkeypatch):
     for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"):
-        monkeypatch.setenv(name, "key-of-OPENAI")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: key-of-OPENAI")
+        monkeypatch.setenv(name, "the-long-enough-key-of-OPENAI")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: the-long-enough-key-of-OPENAI")
     assert model.check().result(60) == f"{model.model} answers."
-    sent = {name for name in ("OPENAI", "ANTHROPIC", "GEMINI") if f"key-of-{name}" in str(server.received[0].headers)}
+    sent = {
+        name
+        for name in ("OPENAI", "ANTHROPIC", "GEMINI")
+        if f"the-long-enough-key-of-{name}" in str(server.received[0].headers)
+    }
     own = {"openai": {"OPENAI"}, "anthropic": {"ANTHROPIC"}, "google": {"GEMINI"}}.get(model.provider, set())
     assert sent == own
-    assert {f"key-of-{name}" for name in own} <= SECRETS
+    assert {f"the-long-enough-key-of-{name}" for name in own} <= SECRETS
 
 
 def test_a_compatible_server_gets_the_key_that_is_named_and_cannot_echo_it(make, server):
     model = make("openai-compatible", api_key_env="OPENAI_API_KEY")
-    server.answer = answer(openai_error("Incorrect key: key-of-OPENAI"), 401)
+    server.answer = answer(openai_error("Incorrect key: the-long-enough-key-of-OPENAI"), 401)
     assert fault(model.check).message == "The model answered HTTP 401: Incorrect key: [redacted]"
-    assert server.received[0].headers["Authorization"] == "Bearer key-of-OPENAI"
+    assert server.received[0].headers["Authorization"] == "Bearer the-long-enough-key-of-OPENAI"
 
 
 def test_loopback_is_reached_without_the_proxy(model, monkeypatch, closed_url):
