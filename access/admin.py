@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from unfold.admin import ModelAdmin
 
-from access.models import ApiKey, Person
+from access.models import AdminAction, ApiKey, Person
 from access.pages import principal_of
 from access.principals import Right
 
@@ -31,6 +31,13 @@ class TenantAdmin(ModelAdmin):
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return self.has_module_permission(request)
+
+
+@admin.register(AdminAction)
+class AdminActionAdmin(TenantAdmin):
+    list_display = fields = ("at", "actor", "action", "subject", "detail")
+    search_fields = ("actor", "action", "subject")
+    ordering = ("-id",)
 
 
 @admin.register(Person)

@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 from uuid import UUID
 
+from django.db import transaction
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from access import audit
 from access.models import ApiKey, Person
 from access.principals import PEOPLE, Principal, Right, Role
 from access.problems import Problem, forbidden, invalid, not_found, unauthenticated
@@ -26,6 +28,7 @@ _FIND = """
 """
 
 
+@transaction.atomic
 def create(
     by: Principal,
     name: str,
@@ -52,6 +55,8 @@ def create(
         person=_person_behind(by) if role in PEOPLE else None,
         expires_at=expires_at,
     )
+    # Not its name, which may be its user's.
+    audit.record(by, audit.Deed.KEY_CREATED, key.id, role=role.value, writesWideMemory=writes_wide_memory)
     return key, secret
 
 
@@ -80,10 +85,12 @@ def forget_expired_tokens() -> None:
     database.rows("DELETE FROM access_apikey WHERE minted_by_id IS NOT NULL AND expires_at < now()")
 
 
+@transaction.atomic
 def revoke(by: Principal, key_id: UUID) -> None:
     by.require(Right.ADMINISTER)
     if not ApiKey.objects.filter(tenant=by.tenant, id=key_id, revoked_at=None).update(revoked_at=timezone.now()):
         raise not_found("key")
+    audit.record(by, audit.Deed.KEY_REVOKED, key_id)
 
 
 def authenticate(authorization: str) -> Principal:

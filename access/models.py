@@ -1,3 +1,4 @@
+import pgtrigger
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -66,6 +67,26 @@ class ApiKey(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class AdminAction(models.Model):
+    """One line of the audit. Only `access.audit` writes it."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    tenant = models.SlugField(db_index=False)
+    at = models.DateTimeField(db_default=Now())
+    actor = models.TextField()
+    action = models.TextField()
+    subject = models.TextField()
+    detail = models.JSONField()
+
+    class Meta:
+        verbose_name = "administrative action"
+        indexes = [models.Index(fields=["tenant", "id"], name="actions_of_tenant")]
+        triggers = [pgtrigger.Protect(name="only_appended", operation=pgtrigger.Update | pgtrigger.Delete)]
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.subject}"
 
 
 class IdempotencyRecord(models.Model):

@@ -7,6 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 
+from access import audit
 from access.principals import Principal, Right
 from access.problems import Problem, conflict
 from domainpacks import catalog, documents
@@ -34,6 +35,7 @@ def publish(principal: Principal, spec: PackSpec) -> PackVersion:
         raise conflict("PACK_VERSION_EXISTS", f"{version} is published with other contents; give this a new version.")
     if created:
         CurrentVersion.objects.update_or_create(**names, defaults={"version": version})
+        audit.record(principal, audit.Deed.PACK_PUBLISHED, spec.id, version=spec.version, hash=version.hash)
     return version
 
 
@@ -52,6 +54,7 @@ def roll_back(principal: Principal, pack: str, version: str) -> PackVersion:
     """Make any published version the current one. Runs that have started keep theirs."""
     chosen = catalog.version(principal, pack, version)
     CurrentVersion.objects.filter(tenant=principal.tenant, pack=pack).update(version=chosen)
+    audit.record(principal, audit.Deed.PACK_ROLLED_BACK, pack, version=chosen.version)
     return chosen
 
 

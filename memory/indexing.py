@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Now
 
+from access import audit
 from access.principals import Principal, Right
 from access.wire import Wire
 from hypha_core import jsontext
@@ -155,10 +157,13 @@ def retry(principal: Principal, ids: Sequence[UUID] | None = None) -> int:
     return count
 
 
+@transaction.atomic
 def discard(principal: Principal, ids: Sequence[UUID] | None = None) -> int:
     """The records stay, and are found by keyword."""
     principal.require(Right.OPERATE)
-    return dead_letters(principal, ids).delete()[0]
+    if count := dead_letters(principal, ids).delete()[0]:
+        audit.record(principal, audit.Deed.DEAD_LETTERS_DISCARDED, "memory-index", count=count)
+    return count
 
 
 def _attempt(batch: Batch) -> None:

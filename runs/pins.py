@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from access import audit
 from access.principals import Principal, Right
 from access.problems import conflict
 from hypha_core import jsontext
@@ -49,4 +50,5 @@ def accept(principal: Principal, pin_id: UUID, seen_hash: str) -> ToolPin:
     pin.drifted_hash = pin.drifted_definition = None
     pin.accepted_by, pin.pinned_at = principal.actor, timezone.now()
     pin.save()
+    audit.record(principal, audit.Deed.DRIFT_ACCEPTED, pin.tool, connection=pin.connection, hash=seen_hash)
     return pin

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from access import audit
 from access.principals import Principal, Right
 from access.problems import conflict, invalid
 from domainpacks import versions
@@ -74,15 +75,18 @@ def transition(principal: Principal, run_id: UUID, expected: str, to: str) -> No
     journal.release()
 
 
+@transaction.atomic
 def switch_tool(principal: Principal, pack: str, tool: str, *, on: bool) -> None:
     principal.require(Right.OPERATE)
     names = {"tenant": principal.tenant, "pack": pack, "tool": tool}
     if on:
-        ToolSwitch.objects.filter(**names).delete()
+        changed = bool(ToolSwitch.objects.filter(**names).delete()[0])
     elif tool in (known := _tool_names(principal.tenant, pack)):
-        ToolSwitch.objects.get_or_create(**names, defaults={"switched_by": principal.actor})
+        _, changed = ToolSwitch.objects.get_or_create(**names, defaults={"switched_by": principal.actor})
     else:
         raise invalid(f"No version of {pack} has a tool called {tool!r}.{nearest(tool, known)}")
+    if changed:
+        audit.record(principal, audit.Deed.TOOL_SWITCHED, tool, pack=pack, on=on)
 
 
 def seize_resting(run: Run) -> Journal:

@@ -6,10 +6,12 @@ from unicodedata import normalize
 
 from django.contrib.auth import views
 from django.contrib.messages.views import SuccessMessageMixin
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse_lazy
 
-from access import rates
+from access import audit, rates
+from access.pages import principal_of
 from access.problems import Problem
 
 WINDOW_SECONDS = 300
@@ -33,6 +35,17 @@ class SignIn(views.LoginView):
         _count_a_try(request, request.POST.get("username", ""))
         return super().post(request, *args, **kwargs)
 
+    def form_valid(self, form: Any) -> HttpResponse:
+        person = form.get_user()
+        audit.record(
+            person.principal, audit.Deed.SIGNED_IN, person.username, address=self.request.META.get("REMOTE_ADDR")
+        )
+        return super().form_valid(form)
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        audit.record_failed_sign_in(self.request.POST.get("username", ""), self.request.META.get("REMOTE_ADDR"))
+        return super().form_invalid(form)
+
 
 class ChangePassword(SuccessMessageMixin[Any], views.PasswordChangeView):
     template_name = "dashboard/password.html"
@@ -42,3 +55,8 @@ class ChangePassword(SuccessMessageMixin[Any], views.PasswordChangeView):
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         _count_a_try(request, request.user.get_username())
         return super().post(request, *args, **kwargs)
+
+    @transaction.atomic
+    def form_valid(self, form: Any) -> HttpResponse:
+        audit.record(principal_of(self.request), audit.Deed.PASSWORD_CHANGED, form.user.username)
+        return super().form_valid(form)

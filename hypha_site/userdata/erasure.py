@@ -10,6 +10,7 @@ from django.apps import apps
 from django.db import transaction
 from django.db.models import QuerySet, UUIDField
 
+from access import audit
 from access.models import IdempotencyRecord
 from access.principals import Principal, Right
 from access.problems import invalid
@@ -43,6 +44,7 @@ def request(principal: Principal, user_id: str) -> Erasure:
         raise invalid("userId: must not be empty.")
     with transaction.atomic():
         erasure = Erasure.objects.create(tenant=principal.tenant, user_id=user_id, requested_by=principal.actor)
+        audit.record(principal, audit.Deed.ERASURE_REQUESTED, erasure.id)
         erasure.wake()
     return erasure
 

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 from django.db import transaction
 
+from access import audit
 from access.principals import Principal, Right
 from access.problems import invalid
 from hypha_core.jsontext import Json
@@ -26,6 +27,7 @@ def stream(principal: Principal, user_id: str | None, *, whole_tenant: bool, for
     principal.require(Right.ADMINISTER)
     if bool(user_id) == whole_tenant:
         raise invalid("Name either a user or the whole tenant.")
+    audit.record(principal, audit.Deed.EXPORTED, "tenant" if whole_tenant else "user", format=format)
     subject = Subject(principal.tenant, user_id)
     return _in_chunks(_sheet(subject) if format == "csv" else _lines(subject))
 

@@ -101,7 +101,8 @@ ERASED_WITH: dict[str, str] = {
 }
 
 WORDLESS = {
-    *("access.Person", "admin.LogEntry", "auth.Group", "auth.Permission", "contenttypes.ContentType"),
+    *("access.AdminAction", "access.Person"),
+    *("admin.LogEntry", "auth.Group", "auth.Permission", "contenttypes.ContentType"),
     *("sessions.Session", "hypha_site.SecretKeyFingerprint", "dashboard.Tally"),
     *("domainpacks.CurrentVersion", "domainpacks.PackVersion"),
     *("memory.Conflict", "memory.Space", "transfer.Import"),

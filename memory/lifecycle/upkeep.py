@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
+from access import audit
 from access.principals import Principal, Right
 from hypha_infra import broker, database
 from memory import changes, entitlement, ledger
@@ -66,10 +67,13 @@ def retry(principal: Principal, scope_hashes: Sequence[str] | None = None) -> in
     return count
 
 
+@transaction.atomic
 def discard(principal: Principal, scope_hashes: Sequence[str] | None = None) -> int:
     """This round is given up. The scope has its next one as usual, so retention never stops for good."""
     principal.require(Right.OPERATE)
-    return _rest(dead_letters(principal, scope_hashes))
+    if count := _rest(dead_letters(principal, scope_hashes)):
+        audit.record(principal, audit.Deed.DEAD_LETTERS_DISCARDED, "memory-lifecycle", count=count)
+    return count
 
 
 @transaction.atomic

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from access import audit
 from access.principals import Principal, Right
 from access.problems import forbidden, not_found, too_large
 from access.wire import Name, Wire
@@ -67,6 +68,7 @@ def accept(principal: Principal, content: bytes, options: Options) -> Import:
         )
         columns = ["job_id", "tenant", "number", "user_id", "draft", "fault"]
         bulk.copy(ImportRow, columns, ((job.id, job.tenant, *row) for row in staged))
+        audit.record(principal, audit.Deed.IMPORTED, job.id, rows=len(rows), dryRun=options.dry_run)
         job.wake()
     job.refresh_from_db()
     return job
