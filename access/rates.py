@@ -1,6 +1,9 @@
 """Rate limits, counted in Redis so that web processes share them."""
 
 import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.conf import settings
 from redis import RedisError
@@ -8,6 +11,10 @@ from redis import RedisError
 from access.principals import Principal
 from access.problems import Problem
 from hypha_infra import broker
+
+MAX_FEEDS_FOR_A_KEY, MAX_FEEDS_FOR_A_USER = 10_000, 100
+
+_feeds: Counter[str] = Counter()
 
 
 def count(name: str, window_seconds: int) -> int:
@@ -27,6 +34,21 @@ def admit(principal: Principal) -> None:
     _hold_to(limits.key if principal.user_id is None else limits.user, principal.credential, "This credential")
     if principal.minted_by:
         _hold_to(limits.key, principal.minted_by, "A key and all its tokens")
+
+
+@contextmanager
+def following(principal: Principal) -> Iterator[None]:
+    """Count a socket or stream while it is open. Each web process counts its own, on its event loop."""
+    limit = MAX_FEEDS_FOR_A_KEY if principal.user_id is None else MAX_FEEDS_FOR_A_USER
+    if _feeds[principal.credential] >= limit:
+        raise Problem(429, "TOO_MANY_FEEDS", f"This credential may have {limit:,} sockets and streams open.")
+    _feeds[principal.credential] += 1
+    try:
+        yield
+    finally:
+        _feeds[principal.credential] -= 1
+        if not _feeds[principal.credential]:
+            del _feeds[principal.credential]
 
 
 def _hold_to(limit: int, credential: str, who: str) -> None:

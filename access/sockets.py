@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -74,10 +74,15 @@ class FeedConsumer(AsyncWebsocketConsumer):
         self.source, self.query_shape, self.groups = source, query, []
         self.sending: asyncio.Task[None] | None = None
 
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        with ExitStack() as self.held:
+            await super().__call__(scope, receive, send)
+
     async def websocket_connect(self, message: Any) -> None:
         try:
             self.query = parse(self.query_shape, query_of(self.scope))
             source = await database.in_thread(self._open)
+            self.held.enter_context(rates.following(self.principal))
         except Exception as error:
             await self.close(4000 + as_problem(error).status)
             return
@@ -94,7 +99,7 @@ class FeedConsumer(AsyncWebsocketConsumer):
             raise StopConsumer
 
     def _open(self) -> feeds.Source:
-        principal = principal_of(self.scope)
+        principal = self.principal = principal_of(self.scope)
         if self.sending is None:
             rates.admit(principal)
         extra = {} if self.query_shape is FeedQuery else {"query": self.query}

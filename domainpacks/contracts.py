@@ -7,6 +7,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 
+from domainpacks import metering
 from domainpacks.spec import Condition
 from hypha_core.expressions import Facts, holds
 from hypha_core.faults import place
@@ -16,10 +17,16 @@ from hypha_core.jsontext import Json
 class Contract:
     def __init__(self, schema: dict[str, Json]) -> None:
         # With an empty registry, a `$ref` is never fetched.
-        self._validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        self._validator = metering.metered(validator_for(schema, Draft202012Validator))(schema, registry=Registry())
 
     def faults(self, value: Json) -> list[str]:
-        errors = islice(self._validator.iter_errors(value), 5)
+        metering.allowance.set(metering.Allowance())
+        try:
+            errors = list(islice(self._validator.iter_errors(value), 5))
+        except metering.TooCostly as excess:
+            return [str(excess)]
+        except OverflowError:
+            return ["a number in it is too large to check"]
         return [": ".join(filter(None, (place(error.absolute_path), _brief(error.message)))) for error in errors]
 
 

@@ -17,7 +17,7 @@ from domainpacks.templating import TemplateError, render
 from hypha_core.jsontext import Json, as_text
 from hypha_infra import database, nudges
 from hypha_infra.ids import new_id
-from runs import steering
+from runs import backlog, steering
 from runs.harness import events as e
 from runs.harness.messages import Message
 from runs.harness.state import State
@@ -36,7 +36,7 @@ _NEXT_NUMBER = """
 _INSERT = """
     INSERT INTO runs_run (id, tenant, session_id, number, started_by, pack_version_id) VALUES (%s, %s, %s, %s, %s, %s)
     RETURNING ARRAY(SELECT id FROM runs_run earlier WHERE earlier.session_id = runs_run.session_id
-                       AND earlier.status IN ('queued', 'running', 'waiting') ORDER BY number DESC)
+                       AND earlier.status IN ('queued', 'running', 'waiting') ORDER BY number DESC), {}, {}
 """
 
 
@@ -77,8 +77,9 @@ def submit(
     principal.require(Right.START_RUNS)
     place = _take_place(principal, session_id)
     _require_public(place.pack)
-    journal, ahead = _insert(principal, session_id, place, input, history=history)
+    journal, ahead, depths = _insert(principal, session_id, place, input, history=history)
     _make_way(principal, ahead, if_busy)
+    backlog.require_room(principal, *depths)
     journal.release()
     transaction.on_commit(lambda: nudges.nudge(session_topic(session_id)))
     return journal.run.id
@@ -91,15 +92,15 @@ def enqueue(principal: Principal, session_id: UUID, input: Json, model: str | No
 
 def _insert(
     principal: Principal, session_id: UUID, place: _Place, input: Json, **more: Any
-) -> tuple[Journal, list[UUID]]:
-    """The new run's journal, not yet released, and the unfinished runs ahead of it."""
+) -> tuple[Journal, list[UUID], list[int | None]]:
+    """The new run's journal, not yet released, the unfinished runs ahead of it, and what `backlog` counted."""
     version = versions.current(principal.tenant, place.pack)
     submitted = replace(accept(version.pack, input, place.user_id), **more)
     run = RunRef(new_id(), principal.tenant, session_id, place.number, principal.actor)
-    ((ahead,),) = database.rows(_INSERT, [*run, version.id])
+    ((ahead, *depths),) = database.rows(_INSERT.format(*backlog.counts(principal)), [*run, version.id])
     journal = Journal(run, version.pack, State(run_id=run.id))
     journal.record(submitted, principal.actor)
-    return journal, ahead
+    return journal, ahead, depths
 
 
 def _require_public(pack: str) -> None:

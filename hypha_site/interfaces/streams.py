@@ -91,14 +91,16 @@ async def run_stream(exchange: Exchange, named: str) -> None:
         # The one answer after which an EventSource stops connecting again.
         await asgi.respond(exchange.send, 204, [], b"")
         return
-    await exchange.stream(_opening(follower.run(_Standing(run.id, run.seq, run.ended_at), after)))
+    with rates.following(principal):
+        await exchange.stream(_opening(follower.run(_Standing(run.id, run.seq, run.ended_at), after)))
 
 
 async def session_stream(exchange: Exchange, named: str) -> None:
     principal, follower = await database.in_thread(_admit, exchange)
     number, seq = map(int, _position(exchange, SessionQuery).after.split("."))
     runs = await database.in_thread(_runs_of, principal, UUID(named))
-    await exchange.stream(_opening(follower.session(runs, number, seq)))
+    with rates.following(principal):
+        await exchange.stream(_opening(follower.session(runs, number, seq)))
 
 
 def _position(exchange: Exchange, shape: type[Q]) -> Q:
