@@ -1,5 +1,6 @@
 """Turns whatever went wrong into a problem, and a problem into an HTTP response."""
 
+import errno
 import logging
 
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
@@ -29,6 +30,8 @@ def as_problem(error: Exception) -> Problem:
     if isinstance(error, OperationalError):
         database.start_afresh()
         return Problem(503, "UNAVAILABLE", "The database cannot take this request now. Send it again.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Problem(503, "DISK_FULL", "The server's disk is full. Send this again when there is space.")
     return Problem(500, "INTERNAL_ERROR", "Something went wrong in the server; its log says what.")
 
 

@@ -194,6 +194,8 @@ def _describe(serve: Handler, shapes: dict[str, Any], statuses: list[int]) -> Ha
         (answer,) = get_args(answer)
     if not issubclass(answer, BaseModel):
         answer = None if answer is type(None) else bytes
+    # A download has whatever type suits it.
+    outcomes: list[Any] = [(status, "*/*") if answer is bytes else status for status in statuses]
     body = shapes.get("body")
     parameters = _parameters(shapes["query"]) if "query" in shapes else []
     if serve.__name__ == "post":
@@ -201,7 +203,7 @@ def _describe(serve: Handler, shapes: dict[str, Any], statuses: list[int]) -> Ha
     return extend_schema(
         request={"*/*": bytes} if body is bytes else body,
         parameters=parameters,
-        responses={**dict.fromkeys(statuses, answer), ("default", "application/problem+json"): ProblemDocument},
+        responses={**dict.fromkeys(outcomes, answer), ("default", "application/problem+json"): ProblemDocument},
     )(serve)
 
 

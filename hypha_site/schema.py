@@ -1,12 +1,25 @@
-"""Names in the OpenAPI schema, from which generated clients take their classes and methods."""
+"""The OpenAPI schema, and the names in it from which generated clients take their classes and methods."""
 
 import re
+from functools import cache
 from typing import Any
 
 from drf_spectacular.contrib.pydantic import PydanticExtension
+from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
 
 from access.wire import Page
+
+
+class Generator(SchemaGenerator):
+    def get_schema(self, request: Any = None, public: bool = False) -> Any:
+        """Anyone may ask for it, and making it takes about a second, so what is served is made once."""
+        return _served() if request else super().get_schema(request, public)
+
+
+@cache
+def _served() -> Any:
+    return Generator().get_schema(public=True)
 
 
 class Schema(AutoSchema):
