@@ -22,7 +22,7 @@ class RunsTrail(Trail):
         runs = lineage.runs_that_used(principal, memory_id).order_by("-id")
         earlier = runs.filter(id__lt=before) if before else runs
         rows = earlier.values_list("id", "session__pack", "status", "created_at")[:limit]
-        return [Use(run_id, reverse("run", args=[run_id]), *rest) for run_id, *rest in rows]
+        return [Use(run_id, reverse("run", args=[run_id]), pack, status, at) for run_id, pack, status, at in rows]
 
     def uncited(self, snapshots: QuerySet[Snapshot]) -> QuerySet[Snapshot]:
         return snapshots.exclude(Exists(MemoryLink.objects.filter(retrieval_id=OuterRef("id"))))

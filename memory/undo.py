@@ -88,7 +88,7 @@ def remember(book: Ledger, operation: str) -> None:
 
 def latest(reviewer: Principal) -> Decision | None:
     last = _steps(reviewer).defer("changes").first()
-    return last and Decision(last.decision, last.operation, _steps_of(reviewer, last.decision).count())
+    return Decision(last.decision, last.operation, _steps_of(reviewer, last.decision).count()) if last else None
 
 
 def reverse(reviewer: Principal, decision: UUID) -> list[UUID | Problem]:

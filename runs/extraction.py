@@ -6,14 +6,14 @@ So it is as durable as any run. The session's queue is its cursor: each passage 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
-from uuid import UUID, uuid5
+from uuid import UUID
 
 import msgspec
 from django.conf import settings
 from django.db import transaction
 
 from access.principals import Principal, Right, Role
-from access.problems import Problem, invalid, too_large
+from access.problems import Problem, conflict, invalid, too_large
 from domainpacks import bundled, loader, publishing, versions
 from domainpacks.builtins import EXTRACTION
 from domainpacks.spec import MemoryUse
@@ -22,6 +22,7 @@ from memory import entitlement as memory_entitlement
 from memory.shapes import ScopeRef
 from runs import entitlement, history, presenting, submitting, transcripts
 from runs.harness import events as e
+from runs.harness.decide import model_of
 from runs.harness.lifecycle import UNFINISHED, Status
 from runs.history import Recorded
 from runs.journal import Entry, Journal, projects
@@ -29,7 +30,7 @@ from runs.models import Event, Session
 from runs.transcripts import Said
 
 MAX_PASSAGES, MAX_PASSAGES_OF_A_USER = 500, 5
-# A deployment may give this alias a cheaper model than the default.
+# A deployment may give this alias a cheaper model than its agents use.
 MODEL = "extraction"
 
 
@@ -49,6 +50,8 @@ def extract(principal: Principal, scope: ScopeRef, source_id: str, transcript: I
     passages = transcripts.passages(transcript)
     if len(passages) > (most := MAX_PASSAGES if principal.user_id is None else MAX_PASSAGES_OF_A_USER):
         raise too_large(f"A transcript may have {most} passages of {transcripts.PASSAGE_CHARS} characters.")
+    if _model("default") is None:
+        raise conflict("NO_MODEL", f"Extraction needs a model called {MODEL} or default in hypha.toml, or HYPHA_MODEL.")
     _require_published(principal.tenant)
     session = Session.objects.create(tenant=principal.tenant, user_id=scope.user_id, pack=EXTRACTION)
     _submit(principal, session.id, passages, {"scope": scope.named, "sourceId": source_id, "types": MemoryUse().writes})
@@ -91,7 +94,8 @@ def status_of(found: Sequence[Attempt]) -> Literal["running", "completed", "part
 
 def of_session(session_id: UUID) -> UUID:
     """The extraction that a session's runs feed."""
-    return uuid5(session_id, EXTRACTION)
+    # Ids sort by the time that they begin with, so only the end differs.
+    return UUID(int=session_id.int ^ 1)
 
 
 @projects(e.ExtractionRequested)
@@ -100,6 +104,8 @@ def _after_run(journal: Journal, entry: Entry) -> None:
     run, use = journal.run, journal.pack.spec.memory or MemoryUse()
     if Session.objects.filter(id=run.session_id).exclude(forked_from=None).exists():
         return  # A fork's input is an operator's, and must not be remembered as the user's words.
+    if (model := _model(model_of(journal.pack, entry.state))) is None:
+        return  # A bundled pack on its script has no model to extract with.
     events: list[Recorded] = history.recorded(run.id)
     transcript = [said for said in transcripts.of_run(run.id, run.number, events) if said.role != "tool"]
     names = {"tenant": run.tenant, "user_id": entry.state.user_id, "pack": EXTRACTION}
@@ -108,7 +114,7 @@ def _after_run(journal: Journal, entry: Entry) -> None:
     with suppress(Problem), transaction.atomic():
         _require_published(run.tenant)
         session, _ = Session.objects.get_or_create(id=of_session(run.session_id), defaults=names)
-        task = {"sourceId": f"session:{run.session_id}", "types": use.writes}
+        task = {"sourceId": f"session:{run.session_id}", "types": use.writes, "model": model}
         _submit(principal, session.id, transcripts.passages(transcript), task, f"{run.number}.")
 
 
@@ -121,7 +127,11 @@ def _submit(principal: Principal, session_id: UUID, passages: list[list[Said]], 
 def _enqueue(principal: Principal, session_id: UUID, task: Json) -> None:
     # The right to write memory is what was checked, and a reviewer has it without the right to start runs.
     starter = Principal(principal.tenant, principal.actor, frozenset({Role.APP}))
-    submitting.enqueue(starter, session_id, task, MODEL if MODEL in settings.HYPHA.models else None)
+    submitting.enqueue(starter, session_id, task, _model(task.get("model", "default")))
+
+
+def _model(otherwise: str) -> str | None:
+    return next((alias for alias in (MODEL, otherwise) if alias in settings.HYPHA.models), None)
 
 
 def _require_published(tenant: str) -> None:

@@ -1,3 +1,4 @@
+from domainpacks import bundled
 from memory import indexing, snapshots
 from runs.adapters.base import Failure
 from runs.harness.messages import FaultKind
@@ -142,3 +143,21 @@ def test_extraction_s_own_look_at_a_memory_is_no_use_of_it(mind):
     snapshots.count_uses()
     assert contents(shown_in(mind.extractor.requests[0].prompt.instructions)) == ["Owns a bakery"]
     assert (mind.get(record)["accessCount"], ok(mind.reviewer.get(f"/memories/{record}/runs"))["results"]) == (0, [])
+
+
+def test_extraction_uses_the_run_s_own_model_and_is_skipped_without_one(world):
+    world.deploy(models={})
+    world.add_model("fast", [say("Noted."), facts()])
+    world.publish(memory={}, agent={"model": "fast"})
+    run = world.say("Hi")
+    world.work()
+    assert ok(world.app.get(f"/sessions/{run['sessionId']}/extraction"))["status"] == "completed"
+    ok(
+        world.operator.post(
+            "/packs", (bundled.FOLDER / "sample-support/pack.yaml").read_text(), content_type="application/yaml"
+        )
+    )
+    run = world.answer(world.say("Hi", session=world.open("sample-support")), "approve")
+    assert (run["status"], world.app.get(f"/sessions/{run['sessionId']}/extraction").status_code) == ("completed", 404)
+    body = {"scope": ME, "sourceId": "t", "messages": [{"role": "user", "content": "Hi"}]}
+    assert world.app.post("/extractions", body).json()["code"] == "NO_MODEL"

@@ -4,6 +4,7 @@ from access import people
 from access.commands import ActionCommand
 from access.models import Person
 from access.principals import DEFAULT_TENANT, Principal, Role
+from access.problems import Problem
 from domainpacks import bundled, loader, publishing
 from memory import reindexing
 from memory.embedders import EmbedderDown
@@ -18,7 +19,11 @@ class Command(ActionCommand):
             self.stdout.write(f"Created the person `owner` with the password {password}")
             self.stdout.write("It is shown once; `hypha person reset owner` makes another.")
         for folder in bundled.folders():
-            publishing.publish(Principal.system(DEFAULT_TENANT), loader.load(folder))
+            try:
+                publishing.publish(Principal.system(DEFAULT_TENANT), loader.load(folder))
+            except Problem as problem:
+                # A team may have given its own version of a bundled pack the number that this release uses.
+                self.stderr.write(f"The bundled pack {folder.name} was left as it is: {problem.detail}")
         try:
             if coming := reindexing.follow_settings():
                 self.stdout.write(
