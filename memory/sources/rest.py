@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
 from pydantic import field_validator
 
 from hypha_core.jsontext import Json
-from hypha_infra.addresses import Url, WithHeaders, is_loopback, proxy_for
+from hypha_infra.addresses import Url, WithHeaders, is_loopback
+from hypha_infra.clients import client_for
 from memory.sources import Source, SourceDown
-
-if TYPE_CHECKING:
-    from httpx import Client
 
 # A service may ask a model before it answers a write.
 WRITE_SECONDS = 90
@@ -38,7 +35,7 @@ class RestSource(Source, WithHeaders):
 
         options = {"timeout": WRITE_SECONDS, "headers": self.all_headers(), **options}
         try:
-            response = _client(proxy_for(self.url)).request(method, self.url + path, **options)
+            response = client_for(self.url).request(method, self.url + path, **options)
             # Both services name what was "not found". A plain "Not Found" means that the address is wrong.
             absent = response.status_code == 404 and if_absent is not None and " not found" in response.text
             yield if_absent if absent else response.raise_for_status().json()
@@ -55,11 +52,3 @@ def ours(name: object) -> list[UUID]:
     with suppress(ValueError):
         return [UUID(str(name))]
     return []
-
-
-@cache
-def _client(proxy: str | None) -> "Client":
-    import httpx
-
-    # With a transport of its own, the client reads no proxy from the environment.
-    return httpx.Client(transport=httpx.HTTPTransport(proxy=proxy))
