@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from access.config import Cors, RateLimits
 from hypha_infra.deployment import Section
 from hypha_site.telemetry.config import Logs, Traces
-from hypha_site.userdata.config import Retention
+from hypha_site.userdata.config import Bucket, Retention
 from hypha_site.webhooks.config import Webhook
 from memory.config import Memory
 from runs.config import Connections, Models, Workers
@@ -19,6 +19,7 @@ class Deployment(Section):
     memory: Memory = Memory()
     workers: Workers = Workers()
     retention: Retention = Retention()
+    artifacts: Bucket | None = None
     rate_limits: RateLimits = RateLimits()
     cors: Cors = Cors()
     webhooks: dict[str, Webhook] = {}

@@ -136,6 +136,8 @@ STORAGES = {
     "default": {"BACKEND": "hypha_infra.disk.DurableStorage", "OPTIONS": {"allow_overwrite": True}},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
+if HYPHA.artifacts:
+    STORAGES["default"] = HYPHA.artifacts.storage()
 
 REST_FRAMEWORK = {
     "DEFAULT_SCHEMA_CLASS": "hypha_site.schema.Schema",

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Literal
 from unicodedata import normalize
 
-from dateutil import parser
+from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
 from hypha_core.jsontext import Json
 
