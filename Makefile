@@ -3,7 +3,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: run test install lint
+.PHONY: run test install lint bench
 
 run: install
 	@exec $(BIN)/hypha up --port $(PORT)
@@ -16,6 +16,20 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# See docs/benchmarks.md. The memory benchmarks need conversations: make bench DATA=conversations.json
+bench: .venv/installed-dev .venv/peers/run-peers $(if $(DATA),.venv/peers/memory-peers .venv/peers/memory-hindsight)
+	$(BIN)/python -m benchmarks.run_steps --peers .venv/peers/run-peers/bin/python
+	$(BIN)/python -m benchmarks.run_load --peers .venv/peers/run-peers/bin/python
+ifdef DATA
+	$(BIN)/python -m benchmarks.memory_recall $(DATA) --peers .venv/peers/memory-peers/bin/python \
+		--hindsight .venv/peers/memory-hindsight/bin/python
+	$(BIN)/python -m benchmarks.memory_scale $(DATA)
+endif
+
+.venv/peers/%: benchmarks/%.txt | $(BIN)/uv
+	$(BIN)/uv venv --clear --python $(BIN)/python $@
+	$(BIN)/uv pip install --python $@ --requirements $<
 
 install: .venv/installed
 

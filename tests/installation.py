@@ -9,6 +9,7 @@ Its children are named postgres, valkey, web, runs and indexing.
 
 import os
 import re
+import secrets
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 import httpx
@@ -26,12 +28,15 @@ import pytest
 import redis
 from websockets.sync.client import connect
 
+from hypha_infra.ids import new_id
 from hypha_site.embedded import roster
 from hypha_site.embedded.child import family_of, is_alive, kill_all, on_parent_death
 from hypha_site.home import free_port
 from tests.environment import names_an_installation
 
 HYPHA = [sys.executable, str(Path(__file__).parent.parent / "manage.py")]
+_NEW_KEY = """INSERT INTO access_apikey (id, tenant, name, digest, role, user_id, writes_wide_memory)
+              VALUES (%s, %s, %s, %s, %s, %s, false)"""
 
 
 def until(holds, what="a condition", seconds=60):
@@ -155,10 +160,13 @@ class Installation:
     # Ways in
 
     def key(self, role, *, user_id=None, tenant="default"):
-        """An API key, made once for each combination."""
+        """An API key, made once for each combination. `hypha key create` would take a second to load."""
         if (role, user_id, tenant) not in self._keys:
-            options = ["--role", role, "--tenant", tenant, *(["--user-id", user_id] if user_id else [])]
-            self._keys[role, user_id, tenant] = self.command("key", "create", f"{role}-{len(self._keys)}", *options)
+            secret = f"hypha_{secrets.token_urlsafe(32)}"
+            row = [new_id(), tenant, f"{role}-{len(self._keys)}", sha256(secret.encode()).digest(), role, user_id]
+            with self.database() as database:
+                database.execute(_NEW_KEY, row)
+            self._keys[role, user_id, tenant] = secret
         return self._keys[role, user_id, tenant]
 
     def client(self, role=None, **key_options):
