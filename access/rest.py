@@ -181,11 +181,12 @@ def _act_once(
 
 
 def _comparable(request: HttpRequest) -> jsontext.Json:
-    """Spacing and the order of keys do not make another body."""
+    """Spacing, the order of keys and the time to wait do not make another request."""
+    query = {name: values for name, values in request.GET.lists() if name != "wait"}
     try:
-        return jsontext.loads(request.body or b"{}")
+        return [query, jsontext.loads(request.body or b"{}")]
     except ValueError:
-        return request.body
+        return [query, request.body]
 
 
 def _describe(serve: Handler, shapes: dict[str, Any], statuses: list[int]) -> Handler:

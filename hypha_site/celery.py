@@ -17,7 +17,8 @@ app.add_defaults(
     lambda: {
         "broker_url": settings.REDIS_URL.replace("unix://", "redis+socket://", 1),
         "broker_connection_max_retries": None,
-        "broker_transport_options": {"max_retries": 0, "socket_connect_timeout": 1},
+        # The sweeper sends a lost message again, so Redis need not keep a list of those that were not acknowledged.
+        "broker_transport_options": {"max_retries": 0, "socket_connect_timeout": 1, "ack_emulation": False},
         "task_default_queue": "runs",
         "task_routes": {"memory.*": {"queue": "indexing"}},
         "task_ignore_result": True,

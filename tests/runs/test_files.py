@@ -57,3 +57,12 @@ def test_a_workspace_is_its_session_s_alone_and_has_a_limit(world, monkeypatch):
     assert world.told == ["There is no such file."] * 2
     monkeypatch.setattr(artifacts, "MAX_SESSION_BYTES", 5)
     assert upload(world.app, world.session, "big", b"123456").json()["code"] == "WORKSPACE_FULL"
+
+
+def test_an_idempotency_key_does_not_stand_for_an_upload_to_another_path(world):
+    world.publish()
+    url, options = (
+        f"/sessions/{world.session}/artifacts?path=",
+        {"content_type": "text/plain", "HTTP_IDEMPOTENCY_KEY": "k"},
+    )
+    assert [world.app.post(url + path, b"x", **options).status_code for path in "aab"] == [201, 201, 409]
