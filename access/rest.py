@@ -16,6 +16,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
+from drf_spectacular.authentication import SessionScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import BaseModel
@@ -52,13 +53,19 @@ class KeyAuthentication(BaseAuthentication):
         return None if header is None else (None, keys.authenticate(header))
 
 
+class CookieAuthentication(SessionAuthentication):
+    def enforce_csrf(self, request: Any) -> None:
+        # Looking for the token in DRF's request would parse the body, which then could not be read again.
+        super().enforce_csrf(request._request)
+
+
 class AlwaysJson(BaseContentNegotiation):
     def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> tuple[Any, str]:
         return renderers[0], renderers[0].media_type
 
 
 class Endpoint(APIView):
-    authentication_classes = [KeyAuthentication, SessionAuthentication]
+    authentication_classes = [KeyAuthentication, CookieAuthentication]
     permission_classes = []
     content_negotiation_class = AlwaysJson
 
@@ -222,6 +229,10 @@ def _parameters(query: type[BaseModel]) -> list[OpenApiParameter]:
         OpenApiParameter(name, plain(field), required=name in schema.get("required", ()))
         for name, field in schema["properties"].items()
     ]
+
+
+class CookieScheme(SessionScheme):
+    target_class = "access.rest.CookieAuthentication"
 
 
 class KeyScheme(OpenApiAuthenticationExtension):
