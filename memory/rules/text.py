@@ -52,7 +52,7 @@ def words_of(content: Json) -> str:
 
 def terms(text: str) -> Counter[str]:
     tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
-    return Counter(term for token in tokens for term in _terms_of(token))
+    return Counter(term for token in tokens for term in _terms_of(token) if term)
 
 
 def _terms_of(token: str) -> Iterator[str]:
