@@ -76,7 +76,7 @@ class FeedConsumer(AsyncWebsocketConsumer):
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         with ExitStack() as self.held:
-            await super().__call__(scope, receive, send)
+            await super().__call__(scope, receive, send)  # type: ignore[no-untyped-call]
 
     async def websocket_connect(self, message: Any) -> None:
         try:

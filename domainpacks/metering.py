@@ -1,6 +1,7 @@
 """JSON Schema validators whose cost is bounded, whatever the value. The library's own can take for ever."""
 
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -15,8 +16,8 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from hypha_core.jsontext import Json
 
 MAX_STEPS = 100_000
-# For each search with a pattern that has look-around or back-references, and how many of those a value may need.
-BACKTRACKING_SECONDS, MAX_BACKTRACKING_SEARCHES = 0.25, 1000
+# A pattern with look-around or back-references gets a short try and then a long one: their seconds and steps.
+BACKTRACKING_TRIES = ((0.002, 100), (0.25, 20_000))
 
 
 class TooCostly(Exception):
@@ -69,11 +70,11 @@ def _finder(pattern: str) -> Callable[[str], bool]:
 
 
 def _backtrack(pattern: str, text: str) -> bool:
-    allowance.get().spend(MAX_STEPS // MAX_BACKTRACKING_SEARCHES)
-    try:
-        return bool(regex.search(pattern, text, timeout=BACKTRACKING_SECONDS, concurrent=False))
-    except TimeoutError:
-        raise TooCostly(f"matching it against {pattern!r} takes too long") from None
+    for seconds, steps in BACKTRACKING_TRIES:
+        allowance.get().spend(steps)
+        with suppress(TimeoutError):
+            return bool(regex.search(pattern, text, timeout=seconds, concurrent=False))
+    raise TooCostly(f"matching it against {pattern!r} takes too long")
 
 
 def _pattern(validator: Any, pattern: str, value: Json, schema: Json) -> Errors:

@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from pydantic import AfterValidator, Field
 
-from hypha_infra.deployment import SECRETS, Section, secret_from
+from hypha_infra.deployment import SECRETS, SHORTEST_MODEL_KEY, Section, secret_from
 
 
 def _checked_url(url: str) -> str:
@@ -37,8 +37,18 @@ def _holds_a_header_secret(variable: str) -> str:
     return variable
 
 
+def model_key(variable: str) -> str:
+    return header_secret(variable, SHORTEST_MODEL_KEY)
+
+
+def _holds_a_model_key(variable: str) -> str:
+    model_key(variable)
+    return variable
+
+
 Url = Annotated[str, AfterValidator(_checked_url)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
+ModelKeyVariable = Annotated[str, AfterValidator(_holds_a_model_key)]
 HeaderVariable = Annotated[str, AfterValidator(_holds_a_header_secret)]
 
 

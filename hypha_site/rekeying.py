@@ -16,7 +16,7 @@ def guard_tombstones(*, void: bool) -> None:
     if not tables <= set(connection.introspection.table_names()) or not (count := Tombstone.objects.count()):
         return
     try:
-        storage.refuse_other_secret_key(connection)  # type: ignore[arg-type]
+        storage.refuse_other_secret_key(connection)
     except StartError:
         if not void:
             raise StartError(

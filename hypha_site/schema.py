@@ -16,12 +16,12 @@ from access.wire import Page
 class Generator(SchemaGenerator):
     def get_schema(self, request: Any = None, public: bool = False) -> Any:
         """Anyone may ask for it, and making it takes about a second, so what is served is made once."""
-        return _served() if request else super().get_schema(request, public)
+        return _served() if request else super().get_schema(request, public)  # type: ignore[no-untyped-call]
 
 
 @cache
 def _served() -> Any:
-    return Generator().get_schema(public=True)
+    return Generator().get_schema(public=True)  # type: ignore[no-untyped-call]
 
 
 class Schema(AutoSchema):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from pydantic import AfterValidator, Field, HttpUrl, PositiveInt
+from pydantic import Field, HttpUrl, PositiveInt
 
-from hypha_infra.deployment import SHORTEST_MODEL_KEY, secret_from
+from hypha_infra.addresses import ModelKeyVariable, model_key
 from memory.embedders import Embedder, EmbedderDown, Embedding, TextRefused
 
 if TYPE_CHECKING:
@@ -15,18 +15,9 @@ if TYPE_CHECKING:
 _ABOUT_THE_INPUT = (400, 413, 422)
 
 
-def _key_in(variable: str) -> str:
-    return secret_from(variable, SHORTEST_MODEL_KEY)
-
-
-def _holds_a_key(variable: str) -> str:
-    _key_in(variable)
-    return variable
-
-
 class OpenAICompatible(Embedder):
     base_url: HttpUrl
-    api_key_env: Annotated[str, AfterValidator(_holds_a_key)] | None = None
+    api_key_env: ModelKeyVariable | None = None
     dimensions: PositiveInt | None = None
     # A token is at least a byte, so the default fits a model that takes 8,192 tokens, in any script.
     max_bytes: PositiveInt = 4000
@@ -45,7 +36,7 @@ class OpenAICompatible(Embedder):
         import httpx
 
         body = {"model": self.model, "input": texts, **self.model_dump(include={"dimensions"}, exclude_none=True)}
-        headers = {"Authorization": f"Bearer {_key_in(self.api_key_env)}"} if self.api_key_env else {}
+        headers = {"Authorization": f"Bearer {model_key(self.api_key_env)}"} if self.api_key_env else {}
         url = f"{str(self.base_url).rstrip('/')}/embeddings"
         try:
             answer = _client().post(url, json=body, headers=headers, timeout=timeout).raise_for_status().json()

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt, model_validator
 
 from hypha_infra import background
-from hypha_infra.addresses import Url, header_secret
-from hypha_infra.deployment import SHORTEST_MODEL_KEY, Section
+from hypha_infra.addresses import ModelKeyVariable, Url, model_key
+from hypha_infra.deployment import Section
 from runs.adapters.base import Failure, Model, ModelRequest
 from runs.harness.messages import FaultKind, Reply
 
@@ -40,7 +40,7 @@ class ApiModel(Model):
 
     model: str = Field(min_length=1)
     base_url: Url | None = None
-    api_key_env: str | None = Field(None, min_length=1)
+    api_key_env: ModelKeyVariable | None = None
     context_window: PositiveInt | None = None
     max_output_tokens: PositiveInt | None = None
     temperature: NonNegativeFloat | None = None
@@ -67,7 +67,7 @@ class ApiModel(Model):
         variables = [self.api_key_env] if self.api_key_env else self.key_variables
         if not variables:
             return None
-        return header_secret(next(filter(os.environ.get, variables), variables[0]), SHORTEST_MODEL_KEY)
+        return model_key(next(filter(os.environ.get, variables), variables[0]))
 
     def prompt_budget(self) -> int | None:
         window = self._window
