@@ -5,6 +5,8 @@ A test that uses the database gets both. One that needs only Redis or the channe
 
 import psycopg
 import pytest
+from django.db import connection
+from django.test import TransactionTestCase
 
 from hypha_site import home
 from hypha_site.embedded.child import stop
@@ -34,3 +36,18 @@ def external_servers(number):
     with psycopg.connect(home.database_url(), autocommit=True) as database:
         database.execute(f"CREATE DATABASE hypha{number}")
     return {"DATABASE_URL": f"{home.database_url()}{number}", "REDIS_URL": f"{home.redis_url()[:-1]}{number}"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_flush():
+    """Django's own flush truncates every table and then runs its migration hooks, which takes longer than a test."""
+
+    def empty_every_table(_):
+        deletes = "".join(f'DELETE FROM "{table}";' for table in connection.introspection.django_table_names())
+        with connection.cursor() as cursor:
+            # As a replica, the session fires neither foreign keys nor the triggers that keep events.
+            cursor.execute(f"DO $$ BEGIN SET LOCAL session_replication_role = replica; {deletes} END $$")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TransactionTestCase, "_fixture_teardown", empty_every_table)
+        yield

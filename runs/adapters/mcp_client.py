@@ -80,7 +80,8 @@ class Client:
         no_server_there = isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND
         kind = FaultKind.CONFIGURATION if never_started or no_server_there else FaultKind.UNAVAILABLE
         said = f" It said: {self.link.last_words}" if never_started and self.link.last_words else ""
-        return Failure(kind, f"The MCP server could not be used: {_describe(error)}.{said}")
+        named = f" {self.table.command}" if never_started else ""
+        return Failure(kind, f"The MCP server{named} could not be used: {_describe(error)}.{said}")
 
 
 def _require_as_pinned(effect: Effect, tools: dict[str, types.Tool]) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from uuid import UUID
 
 import pytest
 from django.db.models.functions import Now
@@ -91,7 +92,7 @@ def test_a_run_that_keeps_killing_its_worker_is_quarantined(world):
 
 
 def test_a_held_run_cannot_be_claimed_and_a_stale_holder_cannot_append(world):
-    run_id = world.submit("Hi", say("Hello"))["id"]
+    run_id = UUID(world.submit("Hi", say("Hello"))["id"])
     with leases.claim(run_id) as stale:
         with leases.claim(run_id) as second:
             assert second is None

@@ -98,7 +98,10 @@ def test_in_a_terminal_an_approval_is_offered_and_ctrl_c_cancels(live):
     released = threading.Event()
     slow_if_asked = lambda r: released.wait(30) and say("Late") if "Slow" in str(r) else call("refund", amount=900)  # noqa: E731
     pack, (ours, theirs) = live.publish(slow_if_asked, say("Refunded.")), pty.openpty()
+    # Tests that run in the background ignore SIGINT, and a child would inherit that.
+    ignoring = signal.signal(signal.SIGINT, signal.default_int_handler)
     chat = subprocess.Popen([*live.program, "chat", pack], env=live.env, stdin=theirs, stdout=theirs, stderr=theirs)
+    signal.signal(signal.SIGINT, ignoring)
     screen = bytearray()
 
     def shows(text):
