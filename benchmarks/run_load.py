@@ -12,7 +12,7 @@ from hypha_site.home import free_port
 from tests.installation import until
 
 SLOW_SECONDS = 5
-MODELS = {"five": ("lookup", 5, 0), "slow": ("lookup", 1, SLOW_SECONDS), "watched": ("lookup", 30, 0.2)}
+MODELS = {"five": ("lookup", 5, 0), "slow": ("lookup", 1, SLOW_SECONDS), "watched": ("lookup", 12, 1)}
 
 
 async def sessions(post, pack, count):
