@@ -20,6 +20,7 @@ from memory import indexing
 from runs.adapters.base import CHECK_SECONDS
 from runs.models import Run
 
+PATIENCE_SECONDS = CHECK_SECONDS + 5
 OVERDUE = timedelta(seconds=10)
 
 
@@ -72,15 +73,15 @@ def _adapters() -> Iterator[Finding]:
         yield Finding(subject="model default", ok=False, detail=detail)
     checks = {f"model {name}": model.check() for name, model in settings.HYPHA.models.items()}
     checks |= {f"connection {name}": each.check() for name, each in settings.HYPHA.connections.items()}
-    deadline = time.monotonic() + CHECK_SECONDS + 5
+    deadline = time.monotonic() + PATIENCE_SECONDS
     for subject, check in checks.items():
-        ok, detail = _verdict(check, deadline - time.monotonic())
-        yield Finding(subject=subject, ok=ok, detail=mask_secrets(detail, SECRETS))
+        yield finding(subject, check, deadline - time.monotonic())
 
 
-def _verdict(check: Future[str], seconds: float) -> tuple[bool, str]:
+def finding(subject: str, check: Future[str], seconds: float = PATIENCE_SECONDS) -> Finding:
     try:
-        return True, check.result(seconds)
+        ok, detail = True, check.result(seconds)
     except Exception as error:
         check.cancel()
-        return False, str(error) or "It did not answer in time."
+        ok, detail = False, str(error) or "It did not answer in time."
+    return Finding(subject=subject, ok=ok, detail=mask_secrets(detail, SECRETS))

@@ -4,7 +4,7 @@ from django.urls import path
 
 from access.sockets import FeedConsumer, FeedQuery
 from memory import feed
-from memory.api import index, lifecycle, records, review, working
+from memory.api import contexts, index, lifecycle, records, review, working
 from memory.shapes import ScopeRef
 from memory.transfer import api as transfer
 
@@ -16,6 +16,7 @@ class ScopeFeedQuery(ScopeRef, FeedQuery):
 api: list[Any] = [
     path("retrievals", records.Retrievals.as_view()),
     path("retrievals/<uuid:id>", records.StoredRetrieval.as_view()),
+    path("contexts", contexts.Contexts.as_view()),
     path("memories", records.Memories.as_view()),
     path("memories/batch", records.Batches.as_view()),
     path("memories/<uuid:id>", records.Memory.as_view()),

@@ -3,7 +3,6 @@ from typing import Any
 from django.urls import path
 
 from access.sockets import FeedConsumer
-from memory.api.contexts import Contexts
 from runs.api import approvals, controls, evidence, extractions, lineage, pins, runs, sessions
 from runs.presenting import run_feed
 
@@ -27,7 +26,6 @@ api: list[Any] = [
     path("approvals/<uuid:approval_id>/decision", approvals.ApprovalDecision.as_view()),
     path("runs/<uuid:run_id>/memories", lineage.MemoriesOfRun.as_view()),
     path("memories/<uuid:id>/runs", lineage.RunsOfMemory.as_view()),
-    path("contexts", Contexts.as_view()),
     path("extractions", extractions.Extractions.as_view()),
     path("extractions/<uuid:extraction_id>", extractions.OneExtraction.as_view()),
     path("extractions/<uuid:extraction_id>/retry", extractions.Retry.as_view()),

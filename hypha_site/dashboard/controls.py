@@ -13,16 +13,15 @@ from access.problems import not_found
 from access.wire import Name
 from domainpacks import catalog, versions
 from domainpacks.builtins import EXTRACTION
-from hypha_core import jsontext, redaction
+from hypha_core import jsontext
 from hypha_infra import database
-from hypha_infra.deployment import SECRETS
+from hypha_site import checkups
 from hypha_site.dashboard.chat import input_for
 from hypha_site.dashboard.pages import Earlier, Form, action, done, newest, page, read, show
 from hypha_site.webhooks import sending
 from hypha_site.webhooks.models import Delivery
 from memory.shapes import Moment
 from runs import pins, schedules, steering, submitting
-from runs.adapters.base import CHECK_SECONDS, Failure
 from runs.models import ToolSwitch
 
 
@@ -76,13 +75,8 @@ def check(request: HttpRequest, principal: Principal) -> HttpResponse:
     if adapter is None:
         raise not_found("model or connection")
     database.release()
-    try:
-        tone, sentence = "good", adapter.check().result(CHECK_SECONDS + 5)
-    except Failure as failure:
-        tone, sentence = "bad", failure.fault.message
-    except TimeoutError:
-        tone, sentence = "bad", f"It did not answer in {CHECK_SECONDS} s."
-    return show(request, "settings/checked", tone=tone, sentence=redaction.mask_secrets(sentence, SECRETS))
+    found = checkups.finding(form.name, adapter.check())
+    return show(request, "settings/checked", tone="good" if found.ok else "bad", sentence=found.detail)
 
 
 @page(Right.OPERATE)

@@ -24,22 +24,30 @@ _FRESH = """
 # It answers with the runs that it could not count yet, from the same snapshot.
 _COUNT = """
     WITH run AS (SELECT * FROM runs_run WHERE id = ANY(%(ids)s::uuid[])),
-    counted AS (
-        SELECT run.tenant, ended_at, 'pack' AS by, v.pack AS name, (status = 'failed')::int AS failed, seconds,
-               input_tokens + output_tokens AS tokens, cost
-          FROM run JOIN domainpacks_packversion v ON v.id = pack_version_id WHERE ended_at IS NOT NULL
-        UNION ALL
-        SELECT tenant, ended_at, 'model', coalesce(nullif(reply->>'model', ''), alias, 'erased'),
-               (type = 'model.failed')::int, extract(epoch FROM at - asked_at),
+    calls AS (
+        SELECT run.id, tenant, ended_at, coalesce(nullif(reply->>'model', ''), alias, 'erased') AS name,
+               (type = 'model.failed')::int AS failed, extract(epoch FROM at - asked_at) AS seconds,
                coalesce((reply#>>'{usage,inputTokens}')::bigint, 0)
-                   + coalesce((reply#>>'{usage,outputTokens}')::bigint, 0),
-               CASE WHEN type = 'model.failed' THEN 0 ELSE (reply#>>'{usage,cost}')::float END
+                   + coalesce((reply#>>'{usage,outputTokens}')::bigint, 0) AS tokens,
+               CASE WHEN type = 'model.failed' THEN 0 ELSE (reply#>>'{usage,cost}')::float END AS cost,
+               -- A fork repeats these from its source, and nobody pays for them again.
+               coalesce(e.seq <= copied_seq, false) AS copied
           FROM run, LATERAL (
-                SELECT type, at, body::jsonb AS reply, lag(at) OVER calls AS asked_at,
+                SELECT seq, type, at, body::jsonb AS reply, lag(at) OVER calls AS asked_at,
                        lag(body::jsonb->>'model') OVER calls AS alias
                   FROM runs_event WHERE run_id = run.id AND type IN ('model.requested', 'model.replied', 'model.failed')
                 WINDOW calls AS (ORDER BY seq)) e
          WHERE ended_at IS NOT NULL AND type <> 'model.requested'
+    ), counted AS (
+        SELECT run.tenant, ended_at, 'pack' AS by, v.pack AS name, (status = 'failed')::int AS failed, seconds,
+               input_tokens + output_tokens - coalesce(copied.tokens, 0) AS tokens,
+               run.cost - coalesce(copied.cost, 0) AS cost
+          FROM run JOIN domainpacks_packversion v ON v.id = pack_version_id
+               LEFT JOIN (SELECT id, sum(tokens) AS tokens, sum(cost) AS cost FROM calls WHERE copied GROUP BY id)
+                    copied ON copied.id = run.id
+         WHERE ended_at IS NOT NULL
+        UNION ALL
+        SELECT tenant, ended_at, 'model', name, failed, seconds, tokens, cost FROM calls WHERE NOT copied
     ), added AS (
         INSERT INTO dashboard_tally AS t
                (tenant, width, by, start, name, count, failed, seconds, tokens, cost, unpriced)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,7 +16,7 @@ import psutil
 PR_SET_PDEATHSIG = 1
 
 
-class Child:
+class Child(ABC):
     stop_signal = signal.SIGTERM
     orphan_signal = signal.SIGKILL
 
@@ -23,8 +24,8 @@ class Child:
         self.name = name
         self.process: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def start(self) -> None: ...
 
     @property
     def running(self) -> bool:

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ class Server(Child):
         super().__init__(name)
         self.log = home.folder("logs") / f"{name}.log"
 
-    def answers(self) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def answers(self) -> bool: ...
 
     def wait_until_ready(self) -> None:
         # No deadline: recovery after a crash takes as long as it takes.

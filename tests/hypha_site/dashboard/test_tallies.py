@@ -41,3 +41,12 @@ def test_the_overview_draws_them(world, desk):
     tallies.count_ended_runs()
     assert "Runs 1" in desk().text("/overview")
     assert "Tokens 110" in desk().text("/overview", span="month", by="model")
+
+
+def test_what_a_fork_repeats_is_not_paid_for_twice(world):
+    run = world.say("Hello", call("lookup"), say("Hello."))
+    world.model.replies.append(say("Again."))
+    world.settle(world.operator.post(f"/runs/{run['id']}/forks", {"step": 2}).json())
+    tallies.count_ended_runs()
+    assert totals("pack") == {"support": (2, 0, 330, pytest.approx(0.03), 0)}
+    assert totals("model") == {"default": (3, 0, 330, pytest.approx(0.03), 0)}
