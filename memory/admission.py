@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 from uuid import UUID
@@ -109,9 +110,17 @@ class Admission:
             if len(twin.witnesses) > 1 or not newcomer.proposed:
                 twin.move_to(Status.ACTIVE)
             self.book.note(twin, Action.REINFORCED)
+        if counts and not (newcomer.proposed or twin.protected):
+            self._prolong(twin, newcomer.memory.expires_at)
         if (old := newcomer.replaces) and twin.status != Status.FAILED:
             self._replace_by_twin(old, twin, newcomer)
         return Written(Outcome.DUPLICATE, twin.id)
+
+    def _prolong(self, twin: ManagedMemory, expires_at: datetime | None) -> None:
+        """A write that is answered with its twin must not end sooner than it asked."""
+        if twin.expires_at and (expires_at is None or expires_at > twin.expires_at):
+            twin.expires_at = expires_at
+            self.book.note(twin, Action.EDITED, expiresAt=expires_at)
 
     def _replace_by_twin(self, old: ManagedMemory, twin: ManagedMemory, newcomer: Newcomer) -> None:
         if self._resists(old, newcomer) or (not self.trusted and (twin.held or newcomer.memory.held)):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from access.principals import DEFAULT_TENANT, Principal
-from access.problems import conflict
+from access.problems import conflict, forbidden
 from memory import audit, conflicts, derivation, entitlement, keywords, ledger, newcomers, tombstones
 from memory.ledger import Ledger
 from memory.models import AuditEntry, IndexJob, ManagedMemory, Scope, Vector
@@ -20,6 +20,8 @@ def edit(principal: Principal, memory_id: UUID, changes: Edit, *, revision: int 
         entitlement.require_released(principal, memory)
         require_present(memory)
         memory.require_mutable()
+        if memory.human_verified and not entitlement.is_reviewer(principal):
+            raise forbidden("Only a reviewer may edit a verified memory.")
         wanted = newcomers.safe(changes.model_dump(exclude_none=True))
         if before := {name: getattr(memory, name) for name, value in wanted.items() if getattr(memory, name) != value}:
             vars(memory).update(wanted)
@@ -32,6 +34,7 @@ def invalidate(
     """Judge a record untrue. A model's judgement, or a program's of a verified record, only opens a conflict."""
     also = derivation.addresses([memory_id])
     with ledger.editing(principal, "invalidate", memory_id, revision=revision, also=also) as (book, memory):
+        entitlement.require_released(principal, memory)
         require_present(memory)
         memory.require_mutable()
         if memory.status == Status.INVALIDATED:
@@ -56,8 +59,9 @@ def delete(principal: Principal, memory_id: UUID) -> None:
     with ledger.editing(principal, "delete", memory_id) as (book, memory):
         if memory.status not in GONE:
             memory.require_mutable()
-            remove(book, memory)
-            tombstones.leave(book, memory, Action.DELETED)
+            for each in [memory, *derivation.absorbed(book, memory)]:
+                remove(book, each)
+                tombstones.leave(book, each, Action.DELETED)
     purge(principal, memory.scope)
 
 

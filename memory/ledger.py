@@ -32,7 +32,7 @@ _LOCK = """
 _CHANGEABLE = [
     *("revision", "status", "hold", "disputed", "valid_from", "valid_to", "deleted_at", "verified_at", "verified_by"),
     *("confidence", "importance", "strength", "salience", "decay_score", "immutable", "legal_hold", "sensitive"),
-    *("relations", "witnesses", "tags"),
+    *("relations", "witnesses", "tags", "expires_at"),
 ]
 
 

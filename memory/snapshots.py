@@ -65,7 +65,7 @@ _CHANGING = {
     *("id", "status", "index_status", "revision", "relations", "valid_from", "valid_to", "last_accessed_at"),
     *("confidence", "importance", "strength", "salience", "decay_score", "access_count"),
     *("human_verified", "verified_by", "verified_at", "held", "hold_reason", "disputed"),
-    *("immutable", "legal_hold", "sensitive"),
+    *("immutable", "legal_hold", "sensitive", "expires_at"),
 }
 _KEPT: dict[str, Any] = dict.fromkeys(Retrieval.model_fields, True) | {
     "results": {"__all__": {"memory": _CHANGING, "score": True, "components": True}}

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 from uuid import UUID
 
+from django.utils import timezone
+
 from access.principals import Principal
 from access.problems import Problem, conflict, invalid
 from hypha_core.jsontext import dumps
@@ -12,6 +14,7 @@ from memory.admission import Admission, Outcome, Written
 from memory.models import ManagedMemory
 from memory.newcomers import Newcomer
 from memory.resemblance import Resemblance
+from memory.rules import timeline
 from memory.rules.vocabulary import LIVE
 from memory.shapes import Correction, Draft, Proposal, Statement
 
@@ -78,7 +81,8 @@ def is_unchanged(newcomer: Newcomer, correction: Correction) -> bool:
 
 
 def require_live(memory: ManagedMemory) -> None:
-    if memory.status not in LIVE:
+    """A value is superseded as soon as its successor is known, though it may hold for a while yet."""
+    if memory.status not in LIVE and not timeline.holds_at(memory.fact, timezone.now()):
         raise conflict("ILLEGAL_MOVE", f"This memory is {memory.status}, and no longer in use.")
 
 

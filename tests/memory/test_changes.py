@@ -8,6 +8,7 @@ from django.db import DatabaseError, transaction
 
 from hypha_infra import database
 from memory import audit, changes, ledger
+from memory.lifecycle import consolidation
 from memory.models import AuditEntry, Scope, Vector
 from memory.shapes import Proposal, Source
 from tests.memory.store import ok, refusal
@@ -86,3 +87,48 @@ def test_the_log_refuses_change_and_shows_one_that_was_forced(store):
     entry.update(status="active")
     with pytest.raises(CommandError, match="breaks at entry 2"):
         call_command("verify")
+
+
+def test_a_program_cannot_read_a_held_record_by_invalidating_it(store):
+    record = store.propose("Owns a yacht", source=Source(type="tool_result"))["id"]
+    assert store.app.post(f"/memories/{record}/invalidate", {"reason": "no"}).status_code == 404
+    assert store.get(record)["held"]
+
+
+def test_a_program_can_neither_edit_a_verified_record_nor_hide_it_through_its_source(store):
+    source = store.add("Runs a shop")
+    record = store.add("Sells bread", relations=[{"type": "derived_from", "targetId": source}])
+    store.review(record, "verify")
+    assert store.app.patch(f"/memories/{record}", {"confidence": 0}).status_code == 403
+    ok(store.app.post(f"/memories/{source}/invalidate", {"reason": "no"}))
+    assert (store.found("bread"), store.conflicts()[0]["memoryIds"]) == ([record], [record])
+
+
+def test_rejecting_a_record_holds_the_same_statement_under_another_type(store):
+    plain, keyed = store.add("Lives in Paris", type="preference"), store.add("Lives in Paris", canonicalKey="city")
+    assert set(store.found("Paris")) == {plain, keyed}
+    store.invalidate(keyed)
+    assert store.found("Paris") == []
+
+
+def test_deleting_a_record_deletes_the_duplicate_that_it_absorbed(store):
+    keeper, duplicate = store.add("Owns a bakery"), store.add("Owns the bakery")
+    with ledger.editing(store.owner.principal, "merge", UUID(keeper)) as (book, memory):
+        consolidation.absorb(book, memory, *book.get(UUID(duplicate)))
+    assert len(store.found("bakery", includeSuperseded=True)) == 2
+    ok(store.app.delete(f"/memories/{keeper}"))
+    assert store.found("bakery", includeSuperseded=True) == []
+    assert refusal(store.post("Owns the bakery")) == (409, "MEMORY_TOMBSTONED")
+
+
+def test_a_permanent_write_does_not_expire_with_its_twin(store):
+    record = store.add("Likes figs", expiresAt="2999-01-01T00:00:00Z")
+    assert (store.add("Likes figs"), store.get(record)["expiresAt"]) == (record, None)
+
+
+def test_the_value_in_force_can_be_corrected_and_verified_though_its_successor_is_known(store):
+    now = store.add("Lives in Pariss", canonicalKey="city")
+    later = store.add("Lives in Rome", canonicalKey="city", validFrom="2999-01-01T00:00:00Z")
+    assert store.review(now, "verify")["humanVerified"]
+    fixed = store.review(now, "corrections", content="Lives in Paris")["id"]
+    assert (store.found("lives"), store.found("lives", validAt="2999-06-01T00:00:00Z")) == ([fixed], [later])
