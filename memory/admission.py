@@ -110,7 +110,7 @@ class Admission:
             if len(twin.witnesses) > 1 or not newcomer.proposed:
                 twin.move_to(Status.ACTIVE)
             self.book.note(twin, Action.REINFORCED)
-        if counts and not (newcomer.proposed or twin.protected):
+        if counts and not (newcomer.proposed or twin.human_verified):
             self._prolong(twin, newcomer.memory.expires_at)
         if (old := newcomer.replaces) and twin.status != Status.FAILED:
             self._replace_by_twin(old, twin, newcomer)
