@@ -449,7 +449,7 @@ def test_loopback_is_reached_without_the_proxy(model, monkeypatch, closed_url):
     [
         (OpenAIModel, {}, "the environment variable OPENAI_API_KEY is not set."),
         (GoogleModel, {}, "the environment variable GOOGLE_API_KEY is not set."),
-        (AnthropicModel, {"api_key_env": "NO_KEY"}, "the environment variable NO_KEY is not set."),
+        (AnthropicModel, {"api_key_env": "NO_KEY"}, "api_key_env: the environment variable NO_KEY is not set."),
         (CompatibleModel, {}, "base_url is required, such as http://127.0.0.1:11434/v1 for Ollama."),
         (
             CompatibleModel,
